@@ -1,0 +1,120 @@
+"""Users' arrays, lists and DataFrames, turned into checked arrays that the library owns."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.settings import reserve
+from mmspace._runtime.types import Array
+
+Columns = tuple[str, ...] | None
+
+
+def frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def column_names(data: Any) -> Columns:
+    return tuple(map(str, data.columns)) if hasattr(data, "columns") else None
+
+
+def _position(index: Any, columns: Columns) -> str:
+    if len(index) != 2:
+        return f"row {', '.join(map(str, index))}"
+    return f"row {index[0]}, column {repr(columns[index[1]]) if columns else index[1]}"
+
+
+def as_floats(name: str, data: Any) -> Array:
+    """A new C-ordered float64 array of finite numbers."""
+    if sparse.issparse(data):
+        reserve(8 * np.prod(data.shape, dtype=float), f"A dense copy of {name}")
+        data = data.toarray()
+    if np.ma.is_masked(data):
+        raise ValueError(f"{name} is masked at {_position(np.argwhere(data.mask)[0], None)}; fill or drop it.")
+    try:
+        raw = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of one length: {error}") from error
+    if raw.ndim == 0:
+        raise ValueError(f"{name} must be an array, a list or a DataFrame of numbers; got {data!r}.")
+    if raw.dtype.kind not in "biufOUS":
+        raise ValueError(f"{name} must hold real numbers; got dtype {raw.dtype}. Convert it first.")
+    if raw.dtype.kind in "OUS":
+        for index, entry in np.ndenumerate(np.asarray(data, dtype=object)):
+            if isinstance(entry, str | bytes | complex) or not hasattr(entry, "__float__"):
+                where = _position(index, column_names(data))
+                raise ValueError(f"{name} must hold numbers, but {where} is {entry!r}. Drop or encode it.")
+    values = raw.astype(np.float64, order="C")
+    if not np.isfinite(values).all():
+        index = tuple(np.argwhere(~np.isfinite(values))[0])
+        where = _position(index, column_names(data))
+        raise ValueError(f"{name} must be finite, but {where} is {values[index]}. Drop or fill it.")
+    return values
+
+
+def as_points(name: str, data: Any) -> Array:
+    """An (n, d) array with at least one row. A flat array is a set of points on a line."""
+    points = as_floats(name, data)
+    if points.ndim == 1:
+        points = points[:, None]
+    if points.ndim != 2:
+        raise ValueError(f"{name} must have one row a point; got shape {points.shape}. Reshape it to (n, d).")
+    if not points.size:
+        raise ValueError(f"{name} has no {'columns' if len(points) else 'rows'}; give at least one.")
+    return points
+
+
+def as_new_points(name: str, data: Any, dim: int, columns: Columns = None) -> Array:
+    """Points to go beside a sample of `dim` `columns`. Named columns are put in the sample's order."""
+    points = as_floats(name, data)
+    names = column_names(data)
+    if points.ndim == 1:
+        if dim > 1 and len(points) == dim:
+            points = points[None]
+            names = tuple(map(str, data.keys())) if hasattr(data, "keys") else None
+        else:
+            points = points.reshape(len(points), 1 if len(points) else dim)
+    if columns and names and names != columns:
+        if sorted(names) != sorted(columns) or len(set(names)) < len(names):
+            raise ValueError(f"{name} must have the columns {list(columns)}; got {list(names)}.")
+        points = np.ascontiguousarray(points[:, [names.index(column) for column in columns]])
+    if points.ndim != 2 or points.shape[1] != dim:
+        raise ValueError(f"{name} must have {dim} columns, as the sample has; got shape {points.shape}.")
+    return points
+
+
+def as_weights(name: str, data: Any, size: int) -> Array:
+    """A probability vector; uniform for None."""
+    if data is None:
+        return np.full(size, 1 / size)
+    weights = as_floats(name, data)
+    if weights.shape != (size,):
+        raise ValueError(f"{name} must have one entry for each of the {size} rows; got shape {weights.shape}.")
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(f"{name} must not be negative, but row {row} is {weights[row]}.")
+    if not weights.any():
+        raise ValueError(f"{name} are all zero; give at least one row a positive weight.")
+    weights = np.ldexp(weights, -np.frexp(weights.max())[1])
+    return weights / weights.sum()
+
+
+def as_indices(name: str, data: Any, size: int) -> Array:
+    """Indices into `size` points, from integers, a boolean mask, a slice, or None for all."""
+    if data is None or isinstance(data, slice):
+        return np.arange(*(data or slice(None)).indices(size))
+    indices = np.atleast_1d(np.asarray(data))
+    if indices.dtype == bool and indices.shape == (size,):
+        return np.flatnonzero(indices)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise ValueError(
+            f"{name} must be a flat array of integer indices or a mask of length {size}; "
+            f"got shape {indices.shape} and dtype {indices.dtype}."
+        )
+    indices = indices.astype(np.int64)
+    outside = (indices < -size) | (indices >= size)
+    if outside.any():
+        raise ValueError(f"{name} holds the index {indices[outside][0]}, but there are {size} points.")
+    return indices % size

@@ -1,0 +1,106 @@
+"""Serial kernels on a thread pool, with BLAS held to one thread meanwhile.
+
+Callers cut their work into pieces that do not depend on the thread count and combine the results in
+order, so the answer does not depend on it either.
+"""
+
+import collections
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from mmspace._runtime.settings import settings
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _State:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+        # Threads start on demand, so this bound costs nothing.
+        self.pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="mmspace")
+
+
+_state = _State()
+
+
+def _reset_in_child() -> None:
+    global _state
+    if _state.holders:
+        _state.limit.restore_original_limits()
+    _state = _State()
+
+
+os.register_at_fork(after_in_child=_reset_in_child)
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread until the last overlapping holder leaves."""
+    state = _state
+    with state.lock:
+        if not state.holders:
+            state.limit = _blas().limit(limits=1)
+        state.holders += 1
+    try:
+        yield
+    finally:
+        with state.lock:
+            state.holders -= 1
+            if not state.holders:
+                state.limit.restore_original_limits()
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bool = True) -> list[R]:
+    """``[function(item) for item in items]``, shared between the caller and the pool.
+
+    The caller works too, so calls may nest, and an interrupt is felt after one item. Pass
+    ``threaded=False`` for work too small to repay waking a thread.
+    """
+    if not threaded or len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for i in waiting:
+                results[i] = function(items[i])
+        finally:
+            collections.deque(waiting, maxlen=0)
+
+    with serial_blas():
+        helpers = [_state.pool.submit(work) for _ in range(min(settings.n_threads, len(items)) - 1)]
+        try:
+            work()
+        finally:
+            for future in helpers:
+                if not future.cancel():
+                    future.result()
+    return results
+
+
+def spans(stop: int, size: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of at most `size` that cover ``range(start, stop)``."""
+    size = max(size, 1)
+    return [slice(i, min(i + size, stop)) for i in range(start, stop, size)]
+
+
+def row_spans(n_rows: int, n_cols: int, entries: int = 2**17) -> list[slice]:
+    """Slices of rows, each of about `entries` entries."""
+    return spans(n_rows, entries // max(n_cols, 1))

@@ -1,0 +1,1 @@
+"""Kernels, and the maximum mean discrepancy that they define."""

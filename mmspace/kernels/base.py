@@ -1,0 +1,90 @@
+"""The kernel interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from mmspace._runtime.threads import spans
+from mmspace._runtime.types import Array
+
+
+class Kernel(ABC):
+    """A positive definite kernel on points of R^d.
+
+    A subclass writes `__call__`, and `fit` if it learns from the sample. Wherever a kernel is asked for,
+    a plain function with the signature of `__call__` will do as well.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> class Linear(mm.Kernel):
+    ...     def __call__(self, x, y):
+    ...         return x @ y.T
+    >>> mm.mmd([0, 2], [4], kernel=Linear())
+    3.0
+    """
+
+    n_summands: ClassVar[int] = 1
+    """How many kernels this one is the mean of."""
+
+    @abstractmethod
+    def __call__(self, x: Array, y: Array) -> Array:
+        """The (n, m) matrix ``k(x[i], y[j])`` for points of shapes (n, d) and (m, d)."""
+
+    def fit(self, points: Array) -> "Kernel":
+        """This kernel with its free parameters chosen for `points`."""
+        return self
+
+    def gap(self, x: Array, y: Array) -> Array:
+        """``(k(x, x) + k(y, y)) / 2 - k(x, y)``: half the squared distance between feature vectors."""
+        return (self._diagonal(x)[:, None] + self._diagonal(y)) / 2 - self._checked(x, y)
+
+    def _diagonal(self, x: Array) -> Array:
+        pieces = (self._checked(x[rows], x[rows]).diagonal() for rows in spans(len(x), 64))
+        return np.concatenate([np.empty(0), *pieces])
+
+    def _checked(self, x: Array, y: Array) -> Array:
+        values = np.asarray(self(x, y), dtype=np.float64)
+        if values.shape != (len(x), len(y)):
+            raise ValueError(
+                f"kernel must take points of shapes (n, d) and (m, d) to an (n, m) matrix; for {x.shape} "
+                f"and {y.shape}, {self!r} gave shape {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            i, j = np.argwhere(~np.isfinite(values))[0]
+            raise ValueError(f"kernel must be finite; {self!r} gave {values[i, j]} for {x[i]} and {y[j]}.")
+        return values
+
+
+@dataclass(frozen=True)
+class FunctionKernel(Kernel):
+    function: Callable[[Array, Array], Any]
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        return self.function(x, y)
+
+
+KernelLike: TypeAlias = Kernel | Callable[[Array, Array], Any]
+
+
+def as_kernel(kernel: KernelLike) -> Kernel:
+    if isinstance(kernel, Kernel):
+        return kernel
+    if isinstance(kernel, type) or not callable(kernel):
+        raise ValueError(
+            f"kernel must be a Kernel, such as mm.Gaussian(), or a function k(x, y); got {kernel!r}."
+        )
+    return FunctionKernel(kernel)
+
+
+def checked_square(square: Any, scale: float, kernel: Kernel) -> Any:
+    """Clip a squared feature-space norm at 0, unless it is negative by more than rounding on `scale`."""
+    if np.min(square, initial=0) < -1e-9 * scale:
+        raise ValueError(
+            f"kernel must be positive definite, but {kernel!r} gave a squared distance of "
+            f"{np.min(square):.3g}. Build it on Euclidean coordinates, such as a space's coordinates()."
+        )
+    return np.maximum(square, 0)

@@ -1,0 +1,111 @@
+"""Blocks of squared Euclidean distances that keep their relative accuracy."""
+
+import numpy as np
+
+from mmspace._runtime.compile import helper, kernel, vector_loop
+from mmspace._runtime.threads import parallel_map, row_spans, serial_blas, spans
+from mmspace._runtime.types import Array
+
+BLAS_DIM = 16
+"""Above this many dimensions, matrix products are faster than differences."""
+
+
+@helper
+def squares_from(point: Array, columns: Array, start: int, out: Array) -> None:
+    """``out[j] = |point - columns[:, start + j]|^2``."""
+    out[:] = 0
+    for k in range(len(point)):
+        coordinate, line = point[k], columns[k, start:]
+        for j in range(len(out)):
+            step = line[j] - coordinate
+            out[j] += step * step
+
+
+@vector_loop
+def squared_distance(a: Array, b: Array) -> float:
+    total = 0.0
+    for k in range(len(a)):
+        total += (a[k] - b[k]) ** 2
+    return total
+
+
+@helper
+def _take_roots(values: Array) -> None:
+    for j in range(len(values)):
+        values[j] = np.sqrt(values[j])
+
+
+@kernel
+def _by_differences(x: Array, columns: Array, root: bool, out: Array) -> None:
+    for start in range(0, out.shape[1], 1024):
+        for i in range(len(x)):
+            piece = out[i, start : start + 1024]
+            squares_from(x[i], columns, start, piece)
+            if root:
+                _take_roots(piece)
+
+
+@kernel
+def _from_products(x: Array, y: Array, x_norms: Array, y_norms: Array, root: bool, out: Array) -> None:
+    for i in range(len(x)):
+        row = out[i]
+        for j in range(len(y)):
+            row[j] = x_norms[i] + y_norms[j] - 2 * row[j]
+        for j in range(len(y)):
+            if row[j] < 2e-3 * x_norms[i]:  # Cancellation has taken three digits or more.
+                row[j] = squared_distance(x[i], y[j])
+        if root:
+            _take_roots(row)
+
+
+class Targets:
+    """Points laid out for measuring many distances to them."""
+
+    def __init__(self, points: Array) -> None:
+        self._points = np.ascontiguousarray(points)
+        if points.shape[1] <= BLAS_DIM:
+            self._columns = points.T.copy()
+        else:
+            self._centre = points.sum(axis=0) / max(len(points), 1)
+            self._columns = (points - self._centre).T
+            self._norms = np.einsum("ij,ij->j", self._columns, self._columns)
+
+    def distances(self, x: Array, *, squared: bool = False) -> Array:
+        """The (len(x), len(points)) block of distances."""
+        x = np.ascontiguousarray(x)
+        out = np.empty((len(x), len(self._points)), dtype=x.dtype)
+
+        def by_differences(rows: slice) -> None:
+            _by_differences(x[rows], self._columns, not squared, out[rows])
+
+        def by_products(rows: slice) -> None:
+            centred = x[rows] - self._centre
+            np.matmul(centred, self._columns, out=out[rows])
+            norms = np.einsum("ij,ij->i", centred, centred)
+            _from_products(x[rows], self._points, norms, self._norms, not squared, out[rows])
+
+        if x.shape[1] <= BLAS_DIM:
+            parallel_map(by_differences, row_spans(*out.shape, 2**19))
+        else:
+            with serial_blas():
+                parallel_map(by_products, spans(len(x), 256))
+        return out
+
+    def nearest(self, x: Array) -> Array:
+        """The index of the point nearest to each row of `x`."""
+        pieces = parallel_map(
+            lambda rows: self.distances(x[rows], squared=True).argmin(axis=1),
+            row_spans(len(x), len(self._points), 2**19),
+        )
+        return np.concatenate([np.empty(0, dtype=np.intp), *pieces])
+
+
+def squared_distances(x: Array, y: Array) -> Array:
+    return Targets(y).distances(x, squared=True)
+
+
+def extent_exponent(points: Array) -> int:
+    """The k for which ``ldexp(points, -k)`` spans about 1, so that its squares stay in range."""
+    high, low = points.max(axis=0) / 2, points.min(axis=0) / 2
+    extent, size = float((high - low).max()), float(np.maximum(high, -low).max())
+    return int(np.frexp(max(extent, size * 2.0**-900))[1]) + 1

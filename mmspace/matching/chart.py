@@ -1,0 +1,177 @@
+"""The coordinates in which maps are trained: centred, of unit size, and one row a distinct point."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from mmspace._runtime.rows import merge_copies, representatives
+from mmspace._runtime.threads import row_spans
+from mmspace._runtime.types import Array
+from mmspace.kernels.base import Kernel, KernelLike
+from mmspace.kernels.profiles import EUCLIDEAN, Profile
+from mmspace.kernels.radial import RadialKernel, kernel_or_default
+from mmspace.kernels.squared import Targets, extent_exponent
+from mmspace.matching.geometry import UserGap
+from mmspace.metrics.landmarks import Embedding
+from mmspace.space import MetricMeasureSpace
+
+
+class Nearest:
+    """Nearest-point queries, by a k-d tree where that beats comparing every pair."""
+
+    def __init__(self, points: Array) -> None:
+        self._index = KDTree(points) if points.shape[1] <= 8 else Targets(points)
+
+    def __call__(self, queries: Array) -> Array:
+        return self._index.nearest(queries) if isinstance(self._index, Targets) else self._index.query(queries)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """A space's points as ``(raw - centre) / unit``.
+
+    Where the metric is a formula on R^d, the raw coordinates are the user's own, and maps move freely among
+    them. Otherwise they come from `embedding`, and a mapped point goes back to the nearest sample point.
+    `kernel`, the MMD's, acts on raw coordinates.
+    """
+
+    space: MetricMeasureSpace
+    embedding: Embedding | None
+    centre: Array
+    unit: float
+    kernel: Kernel
+
+    @classmethod
+    def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
+        support = np.flatnonzero(space.weights)
+        ambient = space.operator.ambient()
+        if ambient:
+            embedding, raw = None, space.operator.points[support]
+        else:
+            operator = (space if len(support) == len(space) else space.subspace(support)).operator
+            found = operator.embedding
+            everyone = found.coordinates
+            if len(support) < len(space):
+                everyone = found.place(space.operator.block(support[found.landmarks], space.operator.indices).T)
+            embedding = Embedding(support[found.landmarks], found.mean_squares, found.projection, everyone)
+            raw = space.operator.unit.convert(everyone[support])
+        merged = merge_copies(raw)
+        raw = raw[merged.first]
+        own = ambient.kernel if ambient and kernel is None else None
+        centre, unit = _centre_and_radius(raw, merged.total(space.weights[support]))
+        return cls(space, embedding, centre, unit, own or kernel_or_default(kernel).fit(raw))
+
+    @classmethod
+    def restore(
+        cls, space: MetricMeasureSpace, embedding: Embedding | None, centre: Array, unit: float, kernel: Kernel
+    ) -> "Chart":
+        """A saved chart. A user's kernel comes back unfitted, so it is fitted as it was before."""
+        chart = cls(space, embedding, centre, unit, kernel)
+        if isinstance(kernel, RadialKernel):
+            return chart
+        return replace(chart, kernel=kernel.fit(centre + unit * chart.coordinates[chart.support[0]]))
+
+    @cached_property
+    def coordinates(self) -> Array:
+        """Those of every point of the space."""
+        operator = self.space.operator
+        raw = operator.unit.convert(self.embedding.coordinates.copy()) if self.embedding else operator.points
+        return (raw - self.centre) / self.unit
+
+    @cached_property
+    def support(self) -> tuple[Array, Array]:
+        """The indices and masses of the distinct points that have mass, in an order of their own."""
+        massive = np.flatnonzero(self.space.weights)
+        merged = merge_copies(self.coordinates[massive])
+        return massive[merged.first], merged.total(self.space.weights[massive])
+
+    @cached_property
+    def _nearest(self) -> Nearest:
+        return Nearest(self.coordinates[self.support[0]])
+
+    def nearest(self, coordinates: Array) -> Array:
+        """The index in the space of the nearest point that has mass."""
+        return self.support[0][self._nearest(coordinates)]
+
+    def enter(self, name: str, points: Any) -> Array:
+        """The coordinates of a user's points; None stands for the space's own."""
+        if points is None:
+            return self.coordinates
+        raw, operator = self.space._checked_points(name, points), self.space.operator
+        if embedding := self.embedding:
+            pieces = (raw[rows] for rows in row_spans(len(raw), len(embedding.landmarks), 2**22))
+            placed = [embedding.place(operator.block_to(piece, embedding.landmarks)) for piece in pieces]
+            raw = operator.unit.convert(np.concatenate([embedding.coordinates[:0], *placed]))
+        return (raw - self.centre) / self.unit
+
+    def leave(self, coordinates: Array) -> Array:
+        """The user's points at these coordinates."""
+        if self.embedding:
+            return self.space.points[self.nearest(coordinates)]
+        return self.centre + self.unit * coordinates
+
+    def settle(self, coordinates: Array) -> Array:
+        """The coordinates of the points that `leave` gives."""
+        return self.coordinates[self.nearest(coordinates)] if self.embedding else coordinates
+
+    def distances(self, points: Array, coordinates: Array) -> Array:
+        """The space's distance from each of a few checked points to the point at the same row of `coordinates`."""
+        operator = self.space.operator
+        ambient = operator.ambient()
+        if ambient is None:
+            return operator.unit.convert(operator.block_to(points, self.nearest(coordinates)).diagonal().copy())
+        if ambient.kernel is None:
+            return self.metric[1] * np.linalg.norm((points - self.centre) / self.unit - coordinates, axis=1)
+        return ambient.factor * np.sqrt(2 * ambient.kernel.gap(points, self.leave(coordinates)).diagonal().clip(0))
+
+    def gap(self, kernel: Kernel | None) -> Profile | UserGap:
+        """A kernel's gap, or that of the Euclidean distance, as a function of coordinates."""
+        if kernel is None:
+            return EUCLIDEAN
+        return kernel.profile(self.unit) if isinstance(kernel, RadialKernel) else UserGap(kernel, self.centre, self.unit)
+
+    @property
+    def metric(self) -> tuple[Kernel | None, float]:
+        """The kernel and the factor for which the distance is, or is near, ``factor * sqrt(2 gap)``."""
+        kernel, factor = self.space.operator.ambient() or (None, 1.0)
+        return kernel, factor * (1.0 if kernel else self.unit)
+
+    @cached_property
+    def mean_distance(self) -> float:
+        """That between two independent points: exact up to 1024 points, and estimated from as many beyond."""
+        indices, weights = self.support
+        chosen, masses = representatives(self.coordinates[indices], weights, 1024)
+        operator = self.space.operator
+        return operator.unit.number(masses @ operator.block(indices[chosen], indices[chosen]) @ masses)
+
+
+    @property
+    def sampling_noise(self) -> float:
+        """The expected squared MMD between this sample and the law that it was drawn from."""
+        indices, weights = self.support
+        chosen, masses = representatives(self.coordinates[indices], weights, 256)
+        raw = self.centre + self.unit * self.coordinates[indices[chosen]]
+        return float(masses @ self.kernel.gap(raw, raw) @ masses * (weights @ weights))
+
+
+def inliers(radii: Array, weights: Array) -> Array:
+    """A mask that leaves out the rare points which lie far beyond all the rest."""
+    bulk = np.quantile(radii, 0.951, weights=weights, method="inverted_cdf")
+    return radii <= 3 * bulk if radii[radii <= bulk].std() > 0 else np.ones(len(radii), dtype=bool)
+
+
+def _centre_and_radius(points: Array, weights: Array) -> tuple[Array, float]:
+    """The mean and the root-mean-square radius, without outliers."""
+    exponent = extent_exponent(points)
+    origin = np.median(points, axis=0)
+    offsets = np.ldexp(points - origin, -exponent)
+    masses = weights
+    for _ in range(3):
+        masses = weights * inliers(np.linalg.norm(offsets - masses @ offsets, axis=1), weights)
+        masses /= masses.sum()
+    mean = masses @ offsets
+    radius = np.sqrt(masses @ ((offsets - mean) ** 2).sum(axis=1))
+    return origin + np.ldexp(mean, exponent), float(np.ldexp(radius, exponent)) or 1.0

@@ -1,0 +1,123 @@
+"""Spaces, metrics and kernels as JSON values that point into a table of arrays."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.kernels.base import Kernel, as_kernel
+from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
+from mmspace.metrics.base import Metric
+from mmspace.metrics.choose import as_metric
+from mmspace.metrics.euclidean import Euclidean
+from mmspace.metrics.kernel_induced import KernelInduced
+from mmspace.metrics.landmarks import Embedding
+from mmspace.metrics.pairwise import Pairwise
+from mmspace.metrics.precomputed import Precomputed
+from mmspace.metrics.view import View
+from mmspace.space import MetricMeasureSpace
+
+# These names, and the names of these classes' fields, are part of the file format.
+_CLASSES: dict[str, type] = {
+    "Embedding": Embedding,
+    "Euclidean": Euclidean,
+    "Gaussian": Gaussian,
+    "KernelInduced": KernelInduced,
+    "Laplace": Laplace,
+    "MultiscaleGaussian": MultiscaleGaussian,
+    "Pairwise": Pairwise,
+    "Precomputed": Precomputed,
+    "Unit": Unit,
+}
+_NAMES = {cls: name for name, cls in _CLASSES.items()}
+
+
+class MissingCode(ValueError):
+    """A saved object needs a function or class of the user's."""
+
+    def __init__(self, name: str, argument: str = "metric") -> None:
+        super().__init__(f"This matching was fitted with {name}, which a file cannot hold. Pass it to load_matching as {argument}=.")
+
+
+@dataclass(frozen=True)
+class _AbsentKernel(Kernel):
+    name: str
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        raise MissingCode(self.name, "kernel")
+
+
+@dataclass
+class Encoder:
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def __call__(self, value: Any, *, is_kernel: bool = False) -> Any:
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray):
+            known = (name for name, array in self.arrays.items() if array is value)
+            name = next(known, f"array_{len(self.arrays)}")
+            self.arrays[name] = value
+            return {"array": name}
+        if isinstance(value, MetricMeasureSpace):
+            return {"space": self._space(value)}
+        if type(value) in _NAMES:
+            values = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+            fields = {name: self(part, is_kernel=name == "kernel") for name, part in values.items()}
+            return {"class": _NAMES[type(value)], "fields": fields}
+        name = value.name if isinstance(value, _AbsentKernel) else repr(value)
+        return {"user_kernel" if is_kernel else "user_metric": name}
+
+    def _space(self, space: MetricMeasureSpace) -> dict[str, Any]:
+        operator = space.operator
+        view = operator if isinstance(operator, View) else None
+        return {
+            "points": self((view.parent if view else operator).points),
+            "metric": self(space.fitted_metric),
+            "kept": self(view.kept if view else None),
+            "scale": self(view.scale if view else None),
+            "weights": self(space.weights),
+            "columns": space.columns,
+            "indexed": space._indexed,
+        }
+
+
+@dataclass
+class Decoder:
+    """`metric` and `kernel` stand in for what was the user's own."""
+
+    arrays: dict[str, Array]
+    metric: Any = None
+    kernel: Any = None
+
+    def __call__(self, value: Any) -> Any:
+        match value:
+            case {"array": name}:
+                return self.arrays[name]
+            case {"space": parts}:
+                return self._space(parts)
+            case {"class": name, "fields": fields}:
+                return _CLASSES[name](**{key: self(part) for key, part in fields.items()})
+            case {"user_kernel": name}:
+                return _AbsentKernel(name) if self.kernel is None else as_kernel(self.kernel)
+            case {"user_metric": name}:
+                raise MissingCode(name)
+        return value
+
+    def _space(self, parts: dict[str, Any]) -> MetricMeasureSpace:
+        given = self.metric is not None and _holds_user_code(parts["metric"])
+        metric: Metric = as_metric("metric", self.metric) if given else self(parts["metric"])
+        space = MetricMeasureSpace(self(parts["points"]), metric)
+        space._columns = None if parts["columns"] is None else tuple(parts["columns"])
+        space._indexed = parts["indexed"]
+        operator = space.operator
+        if parts["kept"]:
+            operator = View(operator, self(parts["kept"]), self(parts["scale"]))
+        return space._replace(operator, self(parts["weights"]))
+
+
+def _holds_user_code(value: Any) -> bool:
+    return isinstance(value, dict) and any(key.startswith("user_") or _holds_user_code(part) for key, part in value.items())

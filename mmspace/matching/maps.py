@@ -1,0 +1,152 @@
+"""The classes of maps among which a matching is sought."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer
+from mmspace._runtime.types import Array
+from mmspace.matching.chart import Chart
+from mmspace.matching.network import Layout, Network
+
+
+class Frame(NamedTuple):
+    """Where the user's two origins lie in the charts, and the size there of a map that keeps lengths."""
+
+    source: Array
+    target: Array
+    ratio: float
+
+    @classmethod
+    def between(cls, source: Chart, target: Chart) -> "Frame":
+        return cls(-source.centre / source.unit, -target.centre / target.unit, source.unit / target.unit)
+
+
+class Maps:
+    """A class of maps, as a constraint on the affine part of a `Network` and the widths of the rest."""
+
+    widths: tuple[int, ...] = ()
+
+    def constrain_gradient(self, gradient: Array, affine: Array, frame: Frame) -> None:
+        """Keep the part of the gradient that stays within the class."""
+
+    def retract(self, affine: Array, frame: Frame) -> None:
+        """Bring a map that has taken one step back into the class."""
+
+    def project(self, affine: Array, frame: Frame) -> None:
+        """Bring any map into the class."""
+        self.retract(affine, frame)
+
+    def step_size(self, frame: Frame) -> float:
+        """The factor on the learning rate. Adam moves every entry alike, so wide layers need less."""
+        return min(1.0, 2 / len(frame.source) ** 0.5, 64 / max(self.widths, default=1))
+
+    def network(self, affine: Array | None, frame: Frame, rng: np.random.Generator) -> Network:
+        """A map of the class that starts as near `affine` as it can, or else at random."""
+        layout = Layout(len(frame.source), self.widths, len(frame.target))
+        network = Network(layout, np.zeros(layout.size))
+        if affine is None:
+            drawn = network.layers or [network.affine]
+        else:
+            drawn, network.affine[:] = network.layers[:-1], affine
+        # He's scale keeps the hidden units alive behind a last layer of zeros. The plain start is PyTorch's.
+        gain = 1.0 if affine is None else 6**0.5
+        for matrix in drawn:
+            matrix[:] = rng.uniform(-gain, gain, matrix.shape) / (matrix.shape[1] - 1) ** 0.5
+        self.project(network.affine, frame)
+        return network
+
+
+@dataclass(frozen=True)
+class Affine(Maps):
+    """The maps ``x @ W + b``."""
+
+
+@dataclass(frozen=True)
+class Linear(Maps):
+    """The maps ``x @ W``, with no shift in the user's coordinates."""
+
+    def constrain_gradient(self, gradient: Array, affine: Array, frame: Frame) -> None:
+        gradient[:, :-1] -= gradient[:, -1:] * frame.source
+        gradient[:, -1] = 0
+
+    def retract(self, affine: Array, frame: Frame) -> None:
+        affine[:, -1] = frame.target - affine[:, :-1] @ frame.source
+
+
+@dataclass(frozen=True)
+class Orthogonal(Maps):
+    """The maps ``x @ W`` where W has orthonormal rows or, towards fewer dimensions, columns.
+
+    Parameters
+    ----------
+    shift
+        Whether to add a translation, which gives all rigid motions.
+    """
+
+    shift: bool = False
+
+    @property
+    def _within(self) -> Maps:
+        return Affine() if self.shift else Linear()
+
+    def constrain_gradient(self, gradient: Array, affine: Array, frame: Frame) -> None:
+        self._within.constrain_gradient(gradient, affine, frame)
+        G, Q = _tall(gradient), _tall(affine) / frame.ratio
+        product = Q.T @ G
+        G -= Q @ (product + product.T) / 2
+
+    def retract(self, affine: Array, frame: Frame) -> None:
+        W = _tall(affine)
+        for _ in range(2):  # Newton-Schulz steps towards the polar factor.
+            Q = W / frame.ratio
+            W[:] = 1.5 * W - 0.5 * W @ (Q.T @ Q)
+        self._within.retract(affine, frame)
+
+    def project(self, affine: Array, frame: Frame) -> None:
+        affine[:, :-1] = frame.ratio * polar(affine[:, :-1])
+        self._within.retract(affine, frame)
+
+    def step_size(self, frame: Frame) -> float:
+        return super().step_size(frame) * min(1.0, frame.ratio)
+
+
+class MLP(Maps):
+    """An affine map plus a perceptron with leaky rectifiers.
+
+    Parameters
+    ----------
+    *widths
+        The sizes of the hidden layers. With none given there are two of 64.
+    """
+
+    def __init__(self, *widths: int) -> None:
+        self.widths = tuple(check_integer("Each width of an MLP", width) for width in widths) or (64, 64)
+
+    def __repr__(self) -> str:
+        return f"MLP({', '.join(map(str, self.widths))})"
+
+
+def _tall(affine: Array) -> Array:
+    linear = affine[:, :-1]
+    return linear if linear.shape[0] >= linear.shape[1] else linear.T
+
+
+def polar(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal rows or columns."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+_BY_NAME = {"linear": Linear, "orthogonal": Orthogonal, "affine": Affine, "mlp": MLP}
+
+
+def as_maps(maps: Any) -> Maps:
+    if isinstance(maps, Maps):
+        return maps
+    if isinstance(maps, str) and maps in _BY_NAME:
+        return _BY_NAME[maps]()
+    raise ValueError(
+        f"maps must be one of {', '.join(map(repr, _BY_NAME))}, or an instance such as mm.MLP(64, 64); got {maps!r}."
+    )

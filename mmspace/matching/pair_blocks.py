@@ -1,0 +1,99 @@
+"""The pass over a tile of pairs as array code, for high dimension and for users' own kernels."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mmspace._runtime.compile import every, pointwise
+from mmspace._runtime.types import Array
+from mmspace.kernels.base import checked_square
+from mmspace.kernels.profiles import Profile, gap_and_slope, like
+from mmspace.matching.geometry import Couples, Geometry, Tile, UserGap
+from mmspace.matching.pair_kernel import rooted
+
+_STEP = 1e-5
+
+
+@pointwise
+def _finish_squares(products: Array, norms: Array, noise: float) -> None:
+    for j in every(products):
+        square = norms[j] - (products[j] + products[j])
+        products[j] = square * like(square, square > like(square, noise) * norms[j])
+
+
+@pointwise
+def _take_root(gap: Array, gain: float, distance: Array, slope: Array) -> None:
+    for j in every(gap):
+        distance[j], slope[j] = rooted(gap[j], like(gap, 1), like(gap, gain))
+
+
+class _Side:
+    """The tile as one space sees it: row points `a` and column points `b`, one array a dimension."""
+
+    def __init__(self, a: Array, b: Array, geometry: Geometry) -> None:
+        self.a, self.b, self.geometry = a, b, geometry
+        self._gaps: dict[Profile | UserGap, tuple[Array, Array]] = {}
+
+    @cached_property
+    def _squares(self) -> Array:
+        norms = (self.a * self.a).sum(axis=0)[:, None] + (self.b * self.b).sum(axis=0)
+        squares = self.a.T @ self.b
+        # What is below the product's rounding error is a coincidence of points.
+        _finish_squares(squares.reshape(-1), norms.reshape(-1), 16 * float(np.finfo(squares.dtype).eps))
+        return squares
+
+    def gap(self, function: Profile | UserGap) -> Array:
+        if function not in self._gaps:
+            if isinstance(function, UserGap):
+                gap = function(self.a, self.b)
+                gap = checked_square(gap, np.abs(gap).max() + 1e-6, function.kernel).astype(self.a.dtype, order="C")
+                self._gaps[function] = gap, gap
+            else:
+                self._gaps[function] = gap_and_slope(self._squares, function)
+        return self._gaps[function][0]
+
+    @cached_property
+    def distances(self) -> tuple[Array, Array | float]:
+        """The distances, and their derivative in the metric's gap."""
+        gap, gain = self.gap(self.geometry.metric), self.geometry.gain
+        if self.geometry.squared:
+            return 2 * gain * gap, 2 * gain
+        distance, slope = np.empty_like(gap), np.empty_like(gap)
+        _take_root(gap.reshape(-1), gain, distance.reshape(-1), slope.reshape(-1))
+        return distance, slope
+
+    def pull(self, function: Profile | UserGap, weights: Array, of_rows: bool) -> Array:
+        """The gradient of ``sum(weights * gap)`` in the row points, or in the column points."""
+        own, other = (self.a, self.b) if of_rows else (self.b, self.a)
+        if isinstance(function, UserGap):
+            weights = weights if of_rows else weights.T
+            steps = _STEP * np.eye(len(own))[:, :, None]
+            changes = ((function(own + h, other) - function(own - h, other)) * weights for h in steps)
+            return np.array([change.sum(axis=1) for change in changes]) / (2 * _STEP)
+        pulls = weights * self._gaps[function][1]
+        pulls = pulls.T if of_rows else pulls
+        return 2 * (own * pulls.sum(axis=0) - other @ pulls)
+
+
+def blocked_tile(
+    couples: Couples, x: Geometry, y: Geometry, tile: Tile, rows: Array, cols: Array
+) -> tuple[float, float, float]:
+    """`fused_tile`, by matrix products."""
+    i, j = slice(tile.row_start, tile.row_stop), slice(tile.col_start, tile.col_stop)
+    in_x, in_y = _Side(couples.u[:, i], couples.u[:, j], x), _Side(couples.v[:, i], couples.v[:, j], y)
+    masses = couples.w[i, None] * couples.w[j]
+    if tile.col_start < tile.row_stop:
+        masses = np.triu(masses, tile.row_start - tile.col_start + 1)
+    d_x, d_y = (
+        side.distances[0] if true is None else true(i, j)
+        for side, true in zip((in_x, in_y), couples.true_distances)
+    )
+    difference = d_x - d_y
+    stretch = masses * np.sign(difference)
+    sums = np.vdot(stretch, difference), np.vdot(masses, in_x.gap(x.kernel)), np.vdot(masses, in_y.gap(y.kernel))
+    if len(rows):
+        for out, of_rows, moves_v in (rows, True, tile.rows_move_v), (cols, False, tile.cols_move_v):
+            side, weight = (in_y, -tile.distortion_weight) if moves_v else (in_x, tile.distortion_weight)
+            out[0] = weight * side.pull(side.geometry.metric, stretch * side.distances[1], of_rows)
+            out[1] = tile.gap_weight * side.pull(side.geometry.kernel, masses, of_rows)
+    return float(sums[0]), float(sums[1]), float(sums[2])

@@ -1,0 +1,91 @@
+"""One threaded pass over all pairs of couples, in O(n + m) memory."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.threads import parallel_map, spans
+from mmspace._runtime.types import Array
+from mmspace.kernels.profiles import Profile
+from mmspace.matching.geometry import LANES, Couples, Geometry, Tile
+from mmspace.matching.pair_blocks import blocked_tile
+from mmspace.matching.pair_kernel import fused_tile
+
+FUSED_DIM = 48
+"""The most dimensions, of both spaces together, at which the fused pass beats matrix products."""
+
+_EDGE = 512
+_WAVE = 64
+
+
+class PairSums(NamedTuple):
+    """The three distortions and both squared MMDs, and their gradients.
+
+    ``in_fx[0]`` is the gradient of ``distortion_x + distortion_y + cross * distortion_xy``, and
+    ``in_fx[1]`` that of the squared MMD in Y. Both are (dim, n); `in_gy` is alike.
+    """
+
+    distortions: tuple[float, float, float]
+    squared_mmds: tuple[float, float]
+    in_fx: Array
+    in_gy: Array
+
+
+def _even_spans(start: int, stop: int, most: int) -> list[slice]:
+    vectors = (stop - start) // LANES
+    pieces = -(-(stop - start) // most)
+    return spans(stop, -(-vectors // pieces) * LANES, start)
+
+
+def _tiles(split: int, size: int, cross: float) -> Iterator[Tile]:
+    first, second = _even_spans(0, split, _EDGE), _even_spans(split, size, _EDGE)
+    for half, moves_v in (first, True), (second, False):
+        for i, j in itertools.combinations_with_replacement(half, 2):
+            yield Tile(i.start, i.stop, j.start, j.stop, moves_v, moves_v, 2.0, -2.0)
+    # Halved, these tiles cost as much as the diagonal ones, so that a minibatch splits evenly.
+    for i, j in itertools.product(_even_spans(0, split, max(min(_EDGE, split + LANES) // 2, 64)), second):
+        yield Tile(i.start, i.stop, j.start, j.stop, True, False, cross, 2.0)
+
+
+def sum_pairs(
+    couples: Couples,
+    x: Geometry,
+    y: Geometry,
+    cross: float,
+    *,
+    gradient: bool,
+    report: Callable[[int], object] | None = None,
+) -> PairSums:
+    """Sum over all pairs, telling `report` how many of the ``size**2`` are done."""
+    compiled = all(isinstance(gap, Profile) for gap in (x.metric, x.kernel, y.metric, y.kernel))
+    fused = compiled and len(couples.u) + len(couples.v) <= FUSED_DIM and not any(couples.true_distances)
+    run = functools.partial(fused_tile if fused else blocked_tile, couples, x, y)
+
+    def zeros(moves_v: bool, size: int) -> Array:
+        shape = (2 * gradient, len(couples.v if moves_v else couples.u), size)
+        return np.zeros_like(couples.w, shape=shape)
+
+    in_v, in_u = zeros(True, couples.split), zeros(False, couples.size - couples.split)
+    totals = {(True, True): [0.0] * 3, (False, False): [0.0] * 3, (True, False): [0.0] * 3}
+    tiles = _tiles(couples.split, couples.size, cross)
+    while wave := [
+        (t, zeros(t.rows_move_v, t.row_stop - t.row_start), zeros(t.cols_move_v, t.col_stop - t.col_start))
+        for t in itertools.islice(tiles, _WAVE)
+    ]:
+        results = parallel_map(lambda task: run(*task), wave, threaded=couples.size > 256)
+        for (tile, rows, cols), sums in zip(wave, results):
+            block = tile.rows_move_v, tile.cols_move_v
+            totals[block] = [total + part for total, part in zip(totals[block], sums)]
+            if gradient:
+                for part, start in (rows, tile.row_start), (cols, tile.col_start):
+                    target, start = (in_v, start) if start < couples.split else (in_u, start - couples.split)
+                    target[:, :, start : start + part.shape[2]] += part
+            if report:
+                report(rows.shape[2] * cols.shape[2] * (1 if tile.row_start == tile.col_start else 2))
+    xx, yy, xy = totals.values()
+    mmd_x, mmd_y = (max(2 * (xy[k] - xx[k] - yy[k]), 0.0) for k in (1, 2))
+    n, m = len(couples.a), len(couples.b)
+    return PairSums((2 * xx[0], 2 * yy[0], xy[0]), (mmd_x, mmd_y), in_v[:, :, :n], in_u[:, :, :m])

@@ -1,0 +1,165 @@
+"""A learned pair of maps."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import as_pair
+from mmspace._runtime.inputs import as_weights, frozen
+from mmspace._runtime.threads import spans
+from mmspace._runtime.types import Array
+from mmspace.matching import storage
+from mmspace.matching.chart import Chart
+from mmspace.matching.objective import Objective, Tables, Terms, check_objective
+from mmspace.matching.training import Pair
+from mmspace.space import MetricMeasureSpace
+
+_QUICK = 30_000
+"""Up to this many points in all, printing or saving a matching computes its value."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matching:
+    """Maps f: X -> Y and g: Y -> X, as `gmmd` returns them.
+
+    Points go in and come out in the user's own units; a space without coordinates takes and gives indices.
+    Wherever new points are asked for, None stands for the space's own.
+
+    Attributes
+    ----------
+    converged
+        Whether the stopping rule was met.
+    n_iter
+        The steps of the run that was trained to the end.
+    history
+        That run's objective at its start and after each 50 steps, on up to 1024 points a side.
+    """
+
+    converged: bool
+    n_iter: int
+    history: Array
+    _objective: Objective
+    _maps: Pair
+    _progress: bool | None = None
+
+    is_exact = False
+    """The value is that of these maps, so it bounds the GMMD from above."""
+
+    def __post_init__(self) -> None:
+        frozen(self.history)
+
+    @property
+    def X(self) -> MetricMeasureSpace:
+        return self._objective.charts[0].space
+
+    @property
+    def Y(self) -> MetricMeasureSpace:
+        return self._objective.charts[1].space
+
+    @property
+    def penalty(self) -> tuple[float, float]:
+        """The weights of the MMDs in X and in Y, relative to the distortion."""
+        return self._objective.penalty
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The objective's parts on all the data, under the spaces' own metrics.
+
+        They take O((n + m)**2) time, and are computed when first read.
+        """
+        return self.evaluate()
+
+    @property
+    def value(self) -> float:
+        """The objective on all the data: an upper bound on the GMMD."""
+        return self.terms.value
+
+    @property
+    def _terms_at_hand(self) -> Terms | None:
+        return self.terms if "terms" in vars(self) or len(self.X) + len(self.Y) <= _QUICK else None
+
+    def __repr__(self) -> str:
+        terms = self._terms_at_hand
+        value = f"value={terms.value:.6g} (upper bound)" if terms else "value not yet computed"
+        return f"<Matching of {len(self.X)} and {len(self.Y)} points: {value}, converged={self.converged}>"
+
+    def f(self, new_x: Any = None) -> Array:
+        """The images in Y of points of X."""
+        x, y = self._objective.charts
+        return y.leave(self._maps[0](x.enter("new_x", new_x)))
+
+    def g(self, new_y: Any = None) -> Array:
+        """The images in X of points of Y."""
+        x, y = self._objective.charts
+        return x.leave(self._maps[1](y.enter("new_y", new_y)))
+
+    def match(self, new_x: Any = None) -> Array:
+        """For each point of X, the index of the point of Y nearest to its image."""
+        x, y = self._objective.charts
+        return y.nearest(self._maps[0](x.enter("new_x", new_x)))
+
+    def inverse(self) -> "Matching":
+        """The same maps, read from Y to X."""
+        objective = self._objective
+        swapped = replace(objective, charts=objective.charts[::-1], penalty=objective.penalty[::-1])
+        return replace(self, _objective=swapped, _maps=self._maps[::-1])
+
+    def cycle_error(self, new_x: Any = None) -> float:
+        """The mean of d(x, g(f(x))) under the metric of X."""
+        chart, space = self._objective.charts[0], self.X
+        coordinates, weights = _measure(chart, "new_x", new_x)
+        start = space.operator.points if new_x is None else space._checked_points("new_x", new_x)
+        start = start[chart.support[0]] if new_x is None else start
+        back = self._maps[1](self._objective.charts[1].settle(self._maps[0](coordinates)))
+        errors = [chart.distances(start[rows], back[rows]) for rows in spans(len(start), 64)]
+        return float(weights @ np.concatenate(errors))
+
+    def evaluate(self, new_x: Any = None, new_y: Any = None, *, objective: Tables | None = None) -> Terms:
+        """The objective of these maps on new points, with the fitted kernels and penalty.
+
+        Parameters
+        ----------
+        new_x, new_y
+            Points, which weigh alike, or spaces, whose points and weights are used. Where a space's metric
+            is not Euclidean or kernel-induced, each point stands for its nearest sample point.
+        objective
+            `Tables` reports in that convention, whichever one the maps were trained under.
+        """
+        fitted = self._objective
+        (x, a), (y, b) = _measure(fitted.charts[0], "new_x", new_x), _measure(fitted.charts[1], "new_y", new_y)
+        fitted = replace(fitted, tables=check_objective(objective) or fitted.tables)
+        return fitted.true_terms(x, a, y, b, self._maps[0](x), self._maps[1](y), self._progress or None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the maps and both spaces to one file of arrays. A failure leaves any old file whole."""
+        record = storage.Record(self.converged, self.n_iter, self.history, self._objective, self._maps, self._terms_at_hand)
+        storage.write(path, record)
+
+
+def _measure(chart: Chart, name: str, data: Any) -> tuple[Array, Array]:
+    if data is None:
+        return chart.coordinates[chart.support[0]], chart.support[1]
+    points, weights = (data.points, data.weights) if isinstance(data, MetricMeasureSpace) else (data, None)
+    coordinates = chart.enter(name, points)
+    if not len(coordinates):
+        raise ValueError(f"{name} has no rows; give at least one.")
+    return coordinates, as_weights("weights", weights, len(coordinates))
+
+
+def load_matching(path: str | os.PathLike[str], *, metric: Any = None, kernel: Any = None) -> Matching:
+    """Read a file that `Matching.save` wrote. No code in it is run.
+
+    Parameters
+    ----------
+    metric, kernel
+        A file cannot hold a user's own function or class. Pass the same ones again here: one, or a pair
+        for X and Y. The maps work without a missing kernel; evaluating them needs it.
+    """
+    record = storage.read(path, as_pair("metric", metric), as_pair("kernel", kernel))
+    matching = Matching(record.converged, record.n_iter, record.history, record.objective, record.maps)
+    if record.terms:
+        vars(matching)["terms"] = record.terms
+    return matching

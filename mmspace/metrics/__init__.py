@@ -1,0 +1,1 @@
+"""Metrics: each holds parameters, and fitting it to points gives an operator that solvers question."""

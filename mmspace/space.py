@@ -1,0 +1,207 @@
+"""The metric measure space."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.inputs import (
+    Columns,
+    as_indices,
+    as_new_points,
+    as_points,
+    as_weights,
+    column_names,
+    frozen,
+)
+from mmspace._runtime.settings import reserve
+from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.precomputed import checked_matrix
+from mmspace.metrics.view import View
+
+
+class MetricMeasureSpace:
+    """A finite set of points with a metric and a probability measure. It is immutable.
+
+    Building a space copies and checks its input. Distances are computed when they are asked for.
+
+    Parameters
+    ----------
+    points
+        An (n, d) array, list or DataFrame of numbers. A flat array is a set of points on a line.
+    metric
+        A `Metric`, a name that `scipy.spatial.distance.cdist` knows, or a function of two points. The
+        default is `Euclidean`.
+    weights
+        Masses of any positive sum; uniform by default. The metric never sees them.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> X = mm.MetricMeasureSpace([[0, 0], [3, 4], [6, 8]], weights=[2, 1, 1])
+    >>> X.distances([0])
+    array([[ 0.,  5., 10.]])
+    >>> X.weights, X.normalized().diameter()
+    (array([0.5 , 0.25, 0.25]), 1.0)
+    """
+
+    def __init__(self, points: Any, metric: MetricLike | None = None, weights: Any = None) -> None:
+        sample = frozen(as_points("points", points))
+        self._columns = column_names(points)
+        self._indexed = False
+        self._weights = as_weights("weights", weights, len(sample))
+        self._metric = as_metric("metric", metric)
+        self._operator = fit_metric(self._metric, sample)
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, weights: Any = None, points: Any = None) -> Self:
+        """The space with these distances.
+
+        The matrix must be finite, non-negative and symmetric, with a zero diagonal, all up to rounding.
+        The triangle inequality is neither checked nor assumed. Without `points`, the points are the
+        indices 0, ..., n - 1.
+        """
+        metric = checked_matrix(matrix)
+        if points is None:
+            return cls._on_indices(len(metric.matrix), metric, weights)
+        return cls(points, metric, weights)
+
+    @classmethod
+    def _on_indices(cls, size: int, metric: Metric, weights: Any) -> Self:
+        space = cls(np.arange(size), metric, weights)
+        space._indexed = True
+        return space
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def __repr__(self) -> str:
+        where = "" if self._indexed else f" in R^{self._operator.points.shape[1]}"
+        return f"<MetricMeasureSpace: {len(self)} points{where}, {self._metric!r}>"
+
+    @property
+    def points(self) -> Array:
+        """The (n, d) points, or n indices if the space has no coordinates. Read-only."""
+        return frozen(self._as_given(self._operator.points).view())
+
+    @property
+    def weights(self) -> Array:
+        """The masses, which sum to 1. Read-only."""
+        return frozen(self._weights.view())
+
+    @property
+    def columns(self) -> Columns:
+        """The column names, if the points came in a DataFrame."""
+        return self._columns
+
+    @property
+    def metric(self) -> Metric:
+        """The metric as it was given."""
+        return self._metric
+
+    @property
+    def fitted_metric(self) -> Metric:
+        """The metric with its automatic choices, such as a bandwidth, filled in."""
+        return self._operator.resolved or self._metric
+
+    @property
+    def operator(self) -> Operator:
+        """The fitted metric, as solvers see it."""
+        return self._operator
+
+    def distances(self, rows: Any = None, cols: Any = None) -> Array:
+        """A new float64 block of distances. `rows` and `cols` are indices, masks or slices; None is all."""
+        operator = self._operator
+        i = operator.indices if rows is None else as_indices("rows", rows, len(self))
+        j = operator.indices if cols is None else as_indices("cols", cols, len(self))
+        reserve(8 * len(i) * len(j), f"A {len(i)} x {len(j)} block of distances")
+        if not len(i) or not len(j):
+            return np.empty((len(i), len(j)))
+        block = operator.matrix() if rows is None and cols is None else operator.block(i, j)
+        return operator.unit.convert(np.asarray(block, dtype=np.float64))
+
+    def distances_to(self, new_points: Any) -> Array:
+        """The (m, n) distances from m new points to the sample, whose own distances do not change."""
+        new = self._checked_points("new_points", new_points)
+        reserve(8 * len(new) * len(self), f"A {len(new)} x {len(self)} block of distances")
+        if not len(new):
+            return np.empty((0, len(self)))
+        return self._operator.unit.convert(self._operator.block_to(new, self._operator.indices))
+
+    def diameter(self) -> float:
+        """The largest distance, massless points included."""
+        return self._operator.unit.number(self._operator.diameter)
+
+    def coordinates(self) -> Array:
+        """Points whose Euclidean distances are the space's: exactly where that can be, else roughly.
+
+        Metrics with no coordinates of their own are embedded by scaling on 256 landmarks.
+        """
+        return self._operator.unit.convert(self._operator.coordinates())
+
+    def subspace(self, indices: Any) -> Self:
+        """The points at `indices`, with the metric learned on the whole space and the weights rescaled."""
+        kept = as_indices("indices", indices, len(self))
+        if not len(kept):
+            raise ValueError("indices selects no points; a space needs at least one.")
+        weights = as_weights("The weights at indices", self._weights[kept], len(kept))
+        return self._replace(View.of(self._operator, kept, Unit()), weights)
+
+    def with_weights(self, weights: Any) -> Self:
+        """The same points and metric under another measure."""
+        return self._replace(self._operator, as_weights("weights", weights, len(self)))
+
+    def scaled(self, factor: float) -> Self:
+        """The space with every distance multiplied by `factor`. The points do not move."""
+        return self._rescaled(Unit(check_number("factor", factor)))
+
+    def normalized(self) -> Self:
+        """The space scaled to diameter 1, or itself if all its points coincide."""
+        diameter = self._operator.diameter
+        return self._rescaled((self._operator.unit * Unit(diameter)) ** -1) if diameter else self
+
+    def pushforward(self, h: Any, Y: "MetricMeasureSpace") -> "MetricMeasureSpace":
+        """`Y` carrying the image of this measure under the map that sends point i to point ``h[i]``."""
+        image = as_index_map("h", h, self, check_space("Y", Y))
+        return Y.with_weights(np.bincount(image, self._weights, len(Y)))
+
+    def _rescaled(self, scale: Unit) -> Self:
+        return self._replace(View.of(self._operator, self._operator.indices, scale), self._weights)
+
+    def _replace(self, operator: Operator, weights: Array) -> Self:
+        space = copy.copy(self)
+        space._operator, space._weights = operator, weights
+        return space
+
+    def _checked_points(self, name: str, data: Any) -> Array:
+        """A user's new points, as the operator takes them."""
+        return as_new_points(name, data, self._operator.points.shape[1], self._columns)
+
+    def _as_given(self, points: Array) -> Array:
+        """The operator's points, as the user knows them."""
+        return points[:, 0].astype(np.int64) if self._indexed else points
+
+
+def check_space(name: str, space: Any) -> MetricMeasureSpace:
+    if not isinstance(space, MetricMeasureSpace):
+        raise ValueError(f"{name} must be a MetricMeasureSpace; got {type(space).__name__}.")
+    return space
+
+
+def as_space(name: str, data: Any, metric: Metric | None = None) -> MetricMeasureSpace:
+    """A space as it is, or bare points under `metric`."""
+    if isinstance(data, MetricMeasureSpace):
+        return data
+    as_points(name, data)
+    return MetricMeasureSpace(data, metric)
+
+
+def as_index_map(name: str, h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
+    image = as_indices(name, np.asarray(h), len(Y))
+    if len(image) != len(X):
+        raise ValueError(f"{name} must hold one index for each of the {len(X)} points; got {len(image)}.")
+    return image

@@ -81,7 +81,9 @@ class Torch:
 
     def images(self, x, y):
         with self._torch.no_grad():
-            return self._f(self._torch.tensor(x).float()).numpy(), self._g(self._torch.tensor(y).float()).numpy()
+            return self._f(self._torch.tensor(x).float()).numpy(), self._g(
+                self._torch.tensor(y).float()
+            ).numpy()
 
 
 class Jax:

@@ -31,7 +31,9 @@ def in_new_process(setup, statement, env=None):
         "status = pathlib.Path('/proc/self/status').read_text()\n"
         "print(json.dumps([seconds, int(status.split('VmHWM:')[1].split()[0]) / 2**20]))"
     )
-    done = subprocess.run([sys.executable, "-c", script], env=env, check=True, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=env, check=True, stdout=subprocess.PIPE, text=True
+    )
     return json.loads(done.stdout.splitlines()[-1])
 
 

@@ -11,7 +11,9 @@ def _boxes(*boxes):
     def inside(p):
         return ((p[:, None] >= boxes[:, 0]) & (p[:, None] <= boxes[:, 1])).all(axis=2).any(axis=1)
 
-    return lambda n, rng: datasets.uniform_on(inside, boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0), n, rng)
+    return lambda n, rng: datasets.uniform_on(
+        inside, boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0), n, rng
+    )
 
 
 def _spiral(n, rng):

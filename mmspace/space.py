@@ -149,7 +149,7 @@ class MetricMeasureSpace:
         if not len(kept):
             raise ValueError("indices selects no points; a space needs at least one.")
         weights = as_weights("The weights at indices", self._weights[kept], len(kept))
-        return self._replace(View.of(self._operator, kept, Unit()), weights)
+        return self._replace(View.of(self._operator, kept, self._operator.unit), weights)
 
     def with_weights(self, weights: Any) -> Self:
         """The same points and metric under another measure."""
@@ -157,20 +157,20 @@ class MetricMeasureSpace:
 
     def scaled(self, factor: float) -> Self:
         """The space with every distance multiplied by `factor`. The points do not move."""
-        return self._rescaled(Unit(check_number("factor", factor)))
+        return self._rescaled(self._operator.unit * Unit(check_number("factor", factor)))
 
     def normalized(self) -> Self:
         """The space scaled to diameter 1, or itself if all its points coincide."""
         diameter = self._operator.diameter
-        return self._rescaled((self._operator.unit * Unit(diameter)) ** -1) if diameter else self
+        return self._rescaled(Unit(divisor=diameter)) if diameter else self
 
     def pushforward(self, h: Any, Y: "MetricMeasureSpace") -> "MetricMeasureSpace":
         """`Y` carrying the image of this measure under the map that sends point i to point ``h[i]``."""
         image = as_index_map("h", h, self, check_space("Y", Y))
         return Y.with_weights(np.bincount(image, self._weights, len(Y)))
 
-    def _rescaled(self, scale: Unit) -> Self:
-        return self._replace(View.of(self._operator, self._operator.indices, scale), self._weights)
+    def _rescaled(self, unit: Unit) -> Self:
+        return self._replace(View.of(self._operator, self._operator.indices, unit), self._weights)
 
     def _replace(self, operator: Operator, weights: Array) -> Self:
         space = copy.copy(self)

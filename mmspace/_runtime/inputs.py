@@ -32,7 +32,9 @@ def as_floats(name: str, data: Any) -> Array:
         reserve(8 * np.prod(data.shape, dtype=float), f"A dense copy of {name}")
         data = data.toarray()
     if np.ma.is_masked(data):
-        raise ValueError(f"{name} is masked at {_position(np.argwhere(data.mask)[0], None)}; fill or drop it.")
+        raise ValueError(
+            f"{name} is masked at {_position(np.argwhere(data.mask)[0], None)}; fill or drop it."
+        )
     try:
         raw = np.asarray(data)
     except ValueError as error:
@@ -91,7 +93,9 @@ def as_weights(name: str, data: Any, size: int) -> Array:
         return np.full(size, 1 / size)
     weights = as_floats(name, data)
     if weights.shape != (size,):
-        raise ValueError(f"{name} must have one entry for each of the {size} rows; got shape {weights.shape}.")
+        raise ValueError(
+            f"{name} must have one entry for each of the {size} rows; got shape {weights.shape}."
+        )
     if weights.min() < 0:
         row = weights.argmin()
         raise ValueError(f"{name} must not be negative, but row {row} is {weights[row]}.")

@@ -7,9 +7,10 @@ order, so the answer does not depend on it either.
 import collections
 import contextlib
 import functools
+import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -27,22 +28,31 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas(counts: Iterable[int]) -> None:
+    # threadpoolctl 3.8 lets one thread own OpenBLAS's limit until that thread leaves a `with` block. Holders
+    # here may come and go on different threads, so an empty block hands the ownership straight back.
+    with _blas().select().limit():
+        for library, count in zip(_blas().lib_controllers, counts):
+            library.set_num_threads(count)
+
+
 class _State:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limit: Any = None
+        self.before: list[int] = []
         # Threads start on demand, so this bound costs nothing.
         self.pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="mmspace")
 
 
 _state = _State()
+_worker = threading.local()
 
 
 def _reset_in_child() -> None:
     global _state
     if _state.holders:
-        _state.limit.restore_original_limits()
+        _set_blas(_state.before)
     _state = _State()
 
 
@@ -55,7 +65,8 @@ def serial_blas() -> Iterator[None]:
     state = _state
     with state.lock:
         if not state.holders:
-            state.limit = _blas().limit(limits=1)
+            state.before = [library.num_threads for library in _blas().lib_controllers]
+            _set_blas(itertools.repeat(1))
         state.holders += 1
     try:
         yield
@@ -63,7 +74,7 @@ def serial_blas() -> Iterator[None]:
         with state.lock:
             state.holders -= 1
             if not state.holders:
-                state.limit.restore_original_limits()
+                _set_blas(state.before)
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bool = True) -> list[R]:
@@ -84,8 +95,14 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bo
         finally:
             collections.deque(waiting, maxlen=0)
 
+    def help_out() -> None:
+        if not hasattr(_worker, "limited"):  # Some builds of BLAS keep one limit a thread.
+            _set_blas(itertools.repeat(1))
+            _worker.limited = True
+        work()
+
     with serial_blas():
-        helpers = [_state.pool.submit(work) for _ in range(min(settings.n_threads, len(items)) - 1)]
+        helpers = [_state.pool.submit(help_out) for _ in range(min(settings.n_threads, len(items)) - 1)]
         try:
             work()
         finally:

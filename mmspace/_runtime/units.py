@@ -10,19 +10,32 @@ from mmspace._runtime.types import Array
 
 @dataclass(frozen=True)
 class Unit:
-    """The positive number ``factor * 2**exponent``, which need not fit in a float."""
+    """The positive number ``factor / divisor * 2**exponent``, which need not fit in a float.
+
+    The divisor is kept apart so that a space divided by its diameter has a diameter of exactly 1.
+    """
 
     factor: float = 1.0
     exponent: int = 0
+    divisor: float = 1.0
+
+    def _split(self) -> tuple[float, int]:
+        """The number as ``mantissa * 2**exponent``, with the mantissa between 1/2 and 2."""
+        (a, i), (b, j) = math.frexp(self.factor), math.frexp(self.divisor)
+        return a / b, self.exponent + i - j
 
     def __mul__(self, other: "Unit") -> "Unit":
-        (a, i), (b, j) = math.frexp(self.factor), math.frexp(other.factor)
-        return Unit(4 * a * b, self.exponent + other.exponent + i + j - 2)
+        (a, i), (b, j) = self._split(), other._split()
+        return Unit(a * b, i + j)
+
+    def __truediv__(self, other: "Unit") -> "Unit":
+        (a, i), (b, j) = self._split(), other._split()
+        return Unit(a / b, i - j)
 
     def __pow__(self, power: float) -> "Unit":
-        mantissa, exponent = math.frexp(self.factor)
-        whole, fraction = divmod((exponent - 1 + self.exponent) * power, 1)
-        carry, fraction = divmod(fraction + math.log2(2 * mantissa) * power, 1)
+        mantissa, exponent = self._split()
+        whole, fraction = divmod(exponent * power, 1)
+        carry, fraction = divmod(fraction + math.log2(mantissa) * power, 1)
         return Unit(2**fraction, int(whole + carry))
 
     def __float__(self) -> float:
@@ -36,14 +49,15 @@ class Unit:
         """Turn `values`, measured in this unit, into plain numbers, in place."""
         try:
             with np.errstate(over="raise", under="raise"):
+                if self.divisor != 1:
+                    values /= self.divisor
                 if abs(self.exponent) > 900:
                     np.ldexp(values * self.factor, self.exponent, out=values)
                 elif (scale := math.ldexp(self.factor, self.exponent)) != 1:
                     values *= scale
         except FloatingPointError:
-            decades = (math.log2(self.factor) + self.exponent) * math.log10(2)
             raise ValueError(
-                f"Values on a scale of 1e{decades:+.0f} do not fit in float64. Work on the space's "
-                "normalized() view, or rescale the points."
+                f"Values on a scale of 1e{self._split()[1] * math.log10(2):+.0f} do not fit in float64. Work "
+                "on the space's normalized() view, or rescale the points."
             ) from None
         return values

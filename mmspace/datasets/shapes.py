@@ -8,7 +8,13 @@ from mmspace._runtime.checks import check_integer, check_rng
 from mmspace._runtime.types import Array, Seed
 
 
-def uniform_on(inside: Callable[[Array], Array], low: Array | list[float], high: Array | list[float], n: int, rng: Seed = None) -> Array:
+def uniform_on(
+    inside: Callable[[Array], Array],
+    low: Array | list[float],
+    high: Array | list[float],
+    n: int,
+    rng: Seed = None,
+) -> Array:
     """`n` uniform points of the part of the box from `low` to `high` where ``inside(points)`` is true.
 
     Examples
@@ -19,7 +25,8 @@ def uniform_on(inside: Callable[[Array], Array], low: Array | list[float], high:
     """
     check_integer("n", n)
     generator = check_rng(rng)
-    pieces, found = [], 0
+    pieces: list[Array] = []
+    found = 0
     while found < n:
         if not found and len(pieces) == 200:
             raise ValueError(f"inside was false all over the box from {low} to {high}; give a tighter box.")

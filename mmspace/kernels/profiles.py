@@ -192,6 +192,8 @@ def _fill(s: Array, profile: Profile, gap: Array, slope: Array, scratch: Array) 
 def gap_and_slope(s: Array, profile: Profile) -> tuple[Array, Array]:
     """The gap and its slope for a contiguous block of squared distances."""
     gap, slope = np.empty_like(s), np.empty_like(s)
-    scratch = np.empty_like(s, shape=1024 if isinstance(s, np.ndarray) else s.size)  # Stay in the CPU's cache.
+    scratch = np.empty_like(
+        s, shape=1024 if isinstance(s, np.ndarray) else s.size
+    )  # Stay in the CPU's cache.
     _fill(s.reshape(-1), profile, gap.reshape(-1), slope.reshape(-1), scratch)
     return gap, slope

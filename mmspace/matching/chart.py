@@ -26,7 +26,11 @@ class Nearest:
         self._index = KDTree(points) if points.shape[1] <= 8 else Targets(points)
 
     def __call__(self, queries: Array) -> Array:
-        return self._index.nearest(queries) if isinstance(self._index, Targets) else self._index.query(queries)[1]
+        return (
+            self._index.nearest(queries)
+            if isinstance(self._index, Targets)
+            else self._index.query(queries)[1]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,9 @@ class Chart:
             found = operator.embedding
             everyone = found.coordinates
             if len(support) < len(space):
-                everyone = found.place(space.operator.block(support[found.landmarks], space.operator.indices).T)
+                everyone = found.place(
+                    space.operator.block(support[found.landmarks], space.operator.indices).T
+                )
             embedding = Embedding(support[found.landmarks], found.mean_squares, found.projection, everyone)
             raw = space.operator.unit.convert(everyone[support])
         merged = merge_copies(raw)
@@ -66,7 +72,12 @@ class Chart:
 
     @classmethod
     def restore(
-        cls, space: MetricMeasureSpace, embedding: Embedding | None, centre: Array, unit: float, kernel: Kernel
+        cls,
+        space: MetricMeasureSpace,
+        embedding: Embedding | None,
+        centre: Array,
+        unit: float,
+        kernel: Kernel,
     ) -> "Chart":
         """A saved chart. A user's kernel comes back unfitted, so it is fitted as it was before."""
         chart = cls(space, embedding, centre, unit, kernel)
@@ -118,20 +129,23 @@ class Chart:
         return self.coordinates[self.nearest(coordinates)] if self.embedding else coordinates
 
     def distances(self, points: Array, coordinates: Array) -> Array:
-        """The space's distance from each of a few checked points to the point at the same row of `coordinates`."""
+        """How far each of a few checked points is from the point at the same row of `coordinates`."""
         operator = self.space.operator
-        ambient = operator.ambient()
-        if ambient is None:
-            return operator.unit.convert(operator.block_to(points, self.nearest(coordinates)).diagonal().copy())
-        if ambient.kernel is None:
-            return self.metric[1] * np.linalg.norm((points - self.centre) / self.unit - coordinates, axis=1)
-        return ambient.factor * np.sqrt(2 * ambient.kernel.gap(points, self.leave(coordinates)).diagonal().clip(0))
+        if self.embedding:
+            return operator.unit.convert(
+                operator.block_to(points, self.nearest(coordinates)).diagonal().copy()
+            )
+        return self.unit * np.linalg.norm((points - self.centre) / self.unit - coordinates, axis=1)
 
     def gap(self, kernel: Kernel | None) -> Profile | UserGap:
         """A kernel's gap, or that of the Euclidean distance, as a function of coordinates."""
         if kernel is None:
             return EUCLIDEAN
-        return kernel.profile(self.unit) if isinstance(kernel, RadialKernel) else UserGap(kernel, self.centre, self.unit)
+        return (
+            kernel.profile(self.unit)
+            if isinstance(kernel, RadialKernel)
+            else UserGap(kernel, self.centre, self.unit)
+        )
 
     @property
     def metric(self) -> tuple[Kernel | None, float]:
@@ -146,7 +160,6 @@ class Chart:
         chosen, masses = representatives(self.coordinates[indices], weights, 1024)
         operator = self.space.operator
         return operator.unit.number(masses @ operator.block(indices[chosen], indices[chosen]) @ masses)
-
 
     @property
     def sampling_noise(self) -> float:

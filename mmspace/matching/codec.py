@@ -39,7 +39,10 @@ class MissingCode(ValueError):
     """A saved object needs a function or class of the user's."""
 
     def __init__(self, name: str, argument: str = "metric") -> None:
-        super().__init__(f"This matching was fitted with {name}, which a file cannot hold. Pass it to load_matching as {argument}=.")
+        super().__init__(
+            f"This matching was fitted with {name}, which a file cannot hold. "
+            f"Pass it to load_matching as {argument}=."
+        )
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Encoder:
             "points": self((view.parent if view else operator).points),
             "metric": self(space.fitted_metric),
             "kept": self(view.kept if view else None),
-            "scale": self(view.scale if view else None),
+            "unit": self(view.unit if view else None),
             "weights": self(space.weights),
             "columns": space.columns,
             "indexed": space._indexed,
@@ -115,9 +118,11 @@ class Decoder:
         space._indexed = parts["indexed"]
         operator = space.operator
         if parts["kept"]:
-            operator = View(operator, self(parts["kept"]), self(parts["scale"]))
+            operator = View(operator, self(parts["kept"]), self(parts["unit"]))
         return space._replace(operator, self(parts["weights"]))
 
 
 def _holds_user_code(value: Any) -> bool:
-    return isinstance(value, dict) and any(key.startswith("user_") or _holds_user_code(part) for key, part in value.items())
+    return isinstance(value, dict) and any(
+        key.startswith("user_") or _holds_user_code(part) for key, part in value.items()
+    )

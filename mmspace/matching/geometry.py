@@ -33,7 +33,10 @@ class UserGap:
 
 
 class Geometry(NamedTuple):
-    """The distance is ``gain * sqrt(2 metric)``, or ``gain * 2 metric`` if `squared`. Both fields are gaps."""
+    """The distance is ``gain * sqrt(2 metric)``, or ``gain * 2 metric`` if `squared`.
+
+    `metric` and `kernel` are gaps, as in `mmspace.kernels.profiles`.
+    """
 
     metric: Profile | UserGap
     kernel: Profile | UserGap

@@ -69,14 +69,18 @@ def gmmd_loss(
         for name, chart in ("x", source), ("y", target):
             if chart.embedding:
                 raise ValueError(
-                    f"{name} has the metric {chart.space.metric!r}, which has no gradient. Use a Euclidean or "
-                    "kernel-induced space, such as one on its coordinates()."
+                    f"{name} has the metric {chart.space.metric!r}, which has no gradient. Use a Euclidean "
+                    "or kernel-induced space, such as one on its coordinates()."
                 )
         fx, gy = target.enter("fx", fx), source.enter("gy", gy)
         for name, images, chart in ("fx", fx, source), ("gy", gy, target):
             if len(images) != len(chart.space):
-                raise ValueError(f"{name} must have one row for each of {len(chart.space)} points; got {len(images)}.")
-        couples = Couples.of(source.coordinates, source.space.weights, target.coordinates, target.space.weights, fx, gy)
+                raise ValueError(
+                    f"{name} must have a row for each of {len(chart.space)} points; got {len(images)}."
+                )
+        couples = Couples.of(
+            source.coordinates, source.space.weights, target.coordinates, target.space.weights, fx, gy
+        )
         terms, in_fx, in_gy = problem.gradients(couples)
     grad_fx = np.ascontiguousarray(in_fx.T * (problem.scale / target.unit))
     grad_gy = np.ascontiguousarray(in_gy.T * (problem.scale / source.unit))

@@ -148,5 +148,6 @@ def as_maps(maps: Any) -> Maps:
     if isinstance(maps, str) and maps in _BY_NAME:
         return _BY_NAME[maps]()
     raise ValueError(
-        f"maps must be one of {', '.join(map(repr, _BY_NAME))}, or an instance such as mm.MLP(64, 64); got {maps!r}."
+        f"maps must be one of {', '.join(map(repr, _BY_NAME))}, or an instance such as mm.MLP(64, 64); "
+        f"got {maps!r}."
     )

@@ -51,7 +51,8 @@ class Network:
         self.layout, self.parameters = layout, parameters
         stops = itertools.accumulate(map(math.prod, layout.shapes))
         self.affine, *self.layers = (
-            parameters[stop - math.prod(shape) : stop].reshape(shape) for shape, stop in zip(layout.shapes, stops)
+            parameters[stop - math.prod(shape) : stop].reshape(shape)
+            for shape, stop in zip(layout.shapes, stops)
         )
 
     def __reduce__(self) -> tuple[type, tuple[Layout, Array]]:
@@ -62,7 +63,10 @@ class Network:
 
     def buffers(self, size: int) -> list[Array]:
         """The input and each hidden layer for `size` points: one row a unit, and a last row of ones."""
-        return [np.ones_like(self.parameters, shape=(n + 1, size)) for n in (self.layout.n_in, *self.layout.widths)]
+        return [
+            np.ones_like(self.parameters, shape=(n + 1, size))
+            for n in (self.layout.n_in, *self.layout.widths)
+        ]
 
     def forward(self, activations: list[Array]) -> Array:
         """The (n_out, size) images of ``activations[0]``. The hidden layers are left in the rest."""
@@ -74,7 +78,9 @@ class Network:
             images += self.layers[-1] @ activations[-1]
         return images
 
-    def backward(self, activations: list[Array], delta: Array, scratch: list[Array], gradient: "Network") -> None:
+    def backward(
+        self, activations: list[Array], delta: Array, scratch: list[Array], gradient: "Network"
+    ) -> None:
         """Write into `gradient` the derivative of ``sum(delta * images)`` for the last `forward`."""
         np.matmul(delta, activations[0].T, out=gradient.affine)
         for k in reversed(range(len(self.layers))):

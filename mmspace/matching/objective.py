@@ -96,7 +96,9 @@ class Objective:
             if self.tables:
                 gain = gain**2 * (kernel.n_summands if kernel else 1)
             gap = chart.gap(kernel)
-            return Geometry(gap, gap if chart.kernel is kernel else chart.gap(chart.kernel), gain, bool(self.tables))
+            return Geometry(
+                gap, gap if chart.kernel is kernel else chart.gap(chart.kernel), gain, bool(self.tables)
+            )
 
         return geometry(self.charts[0]), geometry(self.charts[1])
 
@@ -138,9 +140,11 @@ class Objective:
         return Terms(sum(w * part for w, part in zip(self._weights, parts)), parts[0], x, y, xy, mmd_x, mmd_y)
 
     def terms(self, couples: Couples, progress: bool | None = False) -> Terms:
-        """The terms under the charts' formulas, or under the couples' true distances where they have any."""
+        """The terms under the charts' formulas, or under any true distances that the couples carry."""
         with serial_blas(), progress_bar(couples.size**2, "gmmd value", progress) as bar:
-            return self._terms(sum_pairs(couples, *self.geometries, self._cross, gradient=False, report=bar.update))
+            return self._terms(
+                sum_pairs(couples, *self.geometries, self._cross, gradient=False, report=bar.update)
+            )
 
     def gradients(self, couples: Couples) -> tuple[Terms, Array, Array]:
         """The terms, and the gradients of ``value / scale`` in fx and gy, one array a dimension."""
@@ -155,7 +159,7 @@ class Objective:
     def true_terms(
         self, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array, progress: bool | None = False
     ) -> Terms:
-        """The terms under the spaces' own metrics. In an embedded space, points go to their nearest samples."""
+        """The terms under the spaces' own metrics. In an embedding, points go to their nearest samples."""
         couples = Couples.of(x, a, y, b, fx, gy)
         for side, (chart, points) in enumerate(zip(self.charts, (couples.u, couples.v))):
             if chart.embedding:
@@ -179,5 +183,7 @@ class _TrueDistances:
 
 def check_objective(objective: Any) -> Tables | None:
     if objective is not None and not isinstance(objective, Tables):
-        raise ValueError(f"objective must be None, for Definition 10, or mm.Tables(weight); got {objective!r}.")
+        raise ValueError(
+            f"objective must be None, for Definition 10, or mm.Tables(weight); got {objective!r}."
+        )
     return objective

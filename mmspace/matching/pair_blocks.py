@@ -46,7 +46,9 @@ class _Side:
         if function not in self._gaps:
             if isinstance(function, UserGap):
                 gap = function(self.a, self.b)
-                gap = checked_square(gap, np.abs(gap).max() + 1e-6, function.kernel).astype(self.a.dtype, order="C")
+                gap = checked_square(gap, np.abs(gap).max() + 1e-6, function.kernel).astype(
+                    self.a.dtype, order="C"
+                )
                 self._gaps[function] = gap, gap
             else:
                 self._gaps[function] = gap_and_slope(self._squares, function)
@@ -90,7 +92,11 @@ def blocked_tile(
     )
     difference = d_x - d_y
     stretch = masses * np.sign(difference)
-    sums = np.vdot(stretch, difference), np.vdot(masses, in_x.gap(x.kernel)), np.vdot(masses, in_y.gap(y.kernel))
+    sums = (
+        np.vdot(stretch, difference),
+        np.vdot(masses, in_x.gap(x.kernel)),
+        np.vdot(masses, in_y.gap(y.kernel)),
+    )
     if len(rows):
         for out, of_rows, moves_v in (rows, True, tile.rows_move_v), (cols, False, tile.cols_move_v):
             side, weight = (in_y, -tile.distortion_weight) if moves_v else (in_x, tile.distortion_weight)

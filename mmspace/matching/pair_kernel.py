@@ -108,11 +108,17 @@ def _sweep(
         gap_x += np.float64(w[i]) * sums[1]
         gap_y += np.float64(w[i]) * sums[2]
         if len(rows):
-            r, bend, match = i - tile.row_start, w[i] * tile.distortion_weight, like(w, 2 * w[i] * tile.gap_weight)
+            r, bend, match = (
+                i - tile.row_start,
+                w[i] * tile.distortion_weight,
+                like(w, 2 * w[i] * tile.gap_weight),
+            )
             row_bend, col_bend = like(w, row_sign * bend), like(w, col_sign * bend)
             _pull_row(row_points, i, start, stretch, row_buffer[_DISTANCE_SLOPE], row_bend, rows[0, :, r])
             _pull_row(row_points, i, start, mass, row_buffer[_GAP_SLOPE], match, rows[1, :, r])
-            _pull_columns(col_points, i, start, stretch, col_buffer[_DISTANCE_SLOPE], col_bend, cols[0], offset)
+            _pull_columns(
+                col_points, i, start, stretch, col_buffer[_DISTANCE_SLOPE], col_bend, cols[0], offset
+            )
             _pull_columns(col_points, i, start, mass, col_buffer[_GAP_SLOPE], match, cols[1], offset)
     return distortion, gap_x, gap_y
 

@@ -35,7 +35,8 @@ class Matching:
     n_iter
         The steps of the run that was trained to the end.
     history
-        That run's objective at its start and after each 50 steps, on up to 1024 points a side.
+        That run's objective at its start and after each 50 steps (250 if ``tol=0``), on up to 1024
+        points a side.
     """
 
     converged: bool
@@ -108,7 +109,11 @@ class Matching:
         return replace(self, _objective=swapped, _maps=self._maps[::-1])
 
     def cycle_error(self, new_x: Any = None) -> float:
-        """The mean of d(x, g(f(x))) under the metric of X."""
+        """The mean distance from x to g(f(x)).
+
+        It is a straight-line distance in the user's own units if X is Euclidean or kernel-induced, and
+        under the metric of X otherwise.
+        """
         chart, space = self._objective.charts[0], self.X
         coordinates, weights = _measure(chart, "new_x", new_x)
         start = space.operator.points if new_x is None else space._checked_points("new_x", new_x)
@@ -129,13 +134,18 @@ class Matching:
             `Tables` reports in that convention, whichever one the maps were trained under.
         """
         fitted = self._objective
-        (x, a), (y, b) = _measure(fitted.charts[0], "new_x", new_x), _measure(fitted.charts[1], "new_y", new_y)
+        (x, a), (y, b) = (
+            _measure(fitted.charts[0], "new_x", new_x),
+            _measure(fitted.charts[1], "new_y", new_y),
+        )
         fitted = replace(fitted, tables=check_objective(objective) or fitted.tables)
         return fitted.true_terms(x, a, y, b, self._maps[0](x), self._maps[1](y), self._progress or None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the maps and both spaces to one file of arrays. A failure leaves any old file whole."""
-        record = storage.Record(self.converged, self.n_iter, self.history, self._objective, self._maps, self._terms_at_hand)
+        record = storage.Record(
+            self.converged, self.n_iter, self.history, self._objective, self._maps, self._terms_at_hand
+        )
         storage.write(path, record)
 
 

@@ -7,13 +7,11 @@ import numpy as np
 from mmspace._runtime.rows import representatives
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.kernels.profiles import MULTISCALE, Profile, gap_and_slope
+from mmspace.kernels.profiles import Profile, gap_and_slope
 from mmspace.kernels.squared import Targets
 from mmspace.matching.batches import Sample
 from mmspace.matching.chart import Nearest
 from mmspace.matching.maps import polar
-
-_PROFILE = Profile(MULTISCALE, 0.5)  # At unit radius, the median squared distance is near 2.
 
 
 class Motion(NamedTuple):
@@ -69,29 +67,32 @@ def along_principal_axes(x: Sample, y: Sample) -> Motion:
 
 
 class Overlap:
-    """The part of the squared MMD that a motion changes, with the kernel blurred by `blur`."""
+    """The part of the squared MMD that a motion changes, for a kernel blurred by `blur`."""
 
-    def __init__(self, x: Sample, y: Sample, blur: float) -> None:
+    def __init__(self, x: Sample, y: Sample, profile: Profile, blur: float = 0.0) -> None:
+        self._profile = profile
         self._x, self._a = x
         self._targets = Targets(y.points.astype(np.float32))
         self._b = y.weights.astype(np.float32)
-        self._moments = (np.column_stack([y.points, np.ones(len(y.points))]) * y.weights[:, None]).astype(np.float32)
+        self._moments = (np.column_stack([y.points, np.ones(len(y.points))]) * y.weights[:, None]).astype(
+            np.float32
+        )
         self._blur = np.float32(blur**2)
 
-    def _mean_gap(self, moved: Array) -> tuple[float, Array]:
-        """The mean gap between the two samples, and its gradient in the moved points."""
+    def _cost_and_pull(self, moved: Array) -> tuple[float, Array]:
+        """Minus the mean kernel value between the two samples, and its gradient in the moved points."""
 
         def strip(rows: slice) -> Array:
             squares = self._targets.distances(moved[rows].astype(np.float32), squared=True)
             squares += self._blur
-            gap, slope = gap_and_slope(squares, _PROFILE)
-            return np.column_stack([slope @ self._moments, gap @ self._b])
+            gap, slope = gap_and_slope(squares, self._profile)
+            return np.column_stack([slope @ self._moments, np.subtract(1, gap, out=gap) @ self._b])
 
         sums = np.concatenate(parallel_map(strip, row_spans(len(moved), len(self._b))))
-        return self._a @ sums[:, -1], 2 * self._a[:, None] * (moved * sums[:, -2:-1] - sums[:, :-2])
+        return -self._a @ sums[:, -1], 2 * self._a[:, None] * (moved * sums[:, -2:-1] - sums[:, :-2])
 
     def cost(self, motion: Motion) -> float:
-        return self._mean_gap(motion(self._x))[0]
+        return self._cost_and_pull(motion(self._x))[0]
 
     def refine(self, motion: Motion, max_iter: int) -> Motion:
         """Descend by L-BFGS over the shift and the Cayley transform of a skew matrix."""
@@ -107,11 +108,15 @@ class Overlap:
 
         def loss(z: Array) -> tuple[float, Array]:
             inverse, shift = unpack(z)
-            cost, pull = self._mean_gap(start @ (2 * inverse - identity) + shift)
+            cost, pull = self._cost_and_pull(start @ (2 * inverse - identity) + shift)
             turn = 2 * inverse.T @ (start.T @ pull) @ inverse.T
-            return 1e4 * (cost - offset), 1e4 * np.concatenate([pull.sum(axis=0) / 30, (turn - turn.T)[upper] / 10])
+            return gain * (cost - offset), gain * np.concatenate(
+                [pull.sum(axis=0) / 30, (turn - turn.T)[upper] / 10]
+            )
 
+        # In these units, L-BFGS's first step and its tolerances suit any kernel.
         offset = self.cost(motion)
+        gain = 4e3 / max(-offset, 1e-6)
         options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5, "ftol": 1e-3, "gtol": 0.02}
         found = minimize(loss, np.zeros(dim + len(upper[0])), jac=True, method="L-BFGS-B", options=options)
         inverse, shift = unpack(found.x)

@@ -24,7 +24,7 @@ _JUDGE_SIZE = 4096
 _RACE_ROUNDS = 3
 _HOPELESS = 2.0
 _SAMPLE_SIZE = 256
-_NOISE_SHARE = 0.15
+_NOISE_SHARE = 0.25
 
 
 def gmmd(
@@ -142,7 +142,9 @@ def _best_starts(problem: Problem, count: int, rng: np.random.Generator) -> list
     scored = []
     for basin in anchor_starts(problem, count):
         variants = [problem.networks(affines, rng) for affines in basin]
-        scored.append(min(((problem.value(pair, _JUDGE_SIZE), pair) for pair in variants), key=lambda s: s[0]))
+        scored.append(
+            min(((problem.value(pair, _JUDGE_SIZE), pair) for pair in variants), key=lambda s: s[0])
+        )
     scored.sort(key=lambda s: s[0])
     return [pair for value, pair in scored[:count] if value <= _HOPELESS * scored[0][0]]
 

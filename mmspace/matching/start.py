@@ -10,7 +10,7 @@ from scipy import sparse
 from mmspace._runtime.rows import representatives
 from mmspace._runtime.types import Array
 from mmspace.gromov.anchors import search_anchors
-from mmspace.kernels.profiles import LINEAR, Profile
+from mmspace.kernels.profiles import GAUSSIAN, LINEAR, MULTISCALE, Profile
 from mmspace.kernels.squared import Targets
 from mmspace.matching.batches import Sample
 from mmspace.matching.chart import inliers
@@ -37,15 +37,21 @@ def anchor_starts(problem: Problem, count: int) -> list[list[tuple[Array, Array]
 
     def affines(motion: Motion, scale: float) -> tuple[Array, Array]:
         linear, shift = y_axes @ motion.rotation.T @ x_axes.T, y_axes @ motion.shift
-        return np.column_stack([scale * linear, shift]), np.column_stack([linear.T, -linear.T @ shift]) / scale
+        return np.column_stack([scale * linear, shift]), np.column_stack(
+            [linear.T, -linear.T @ shift]
+        ) / scale
 
     scales = _scales(*problem.objective.geometries)
-    return [[affines(motion, scale) for motion in basin for scale in scales] for basin in _basins(x, y, count)]
+    return [
+        [affines(motion, scale) for motion in basin for scale in scales] for basin in _basins(x, y, count)
+    ]
 
 
 def _scales(x: Geometry, y: Geometry) -> list[float]:
     """The scale at which a motion keeps distances, and that at which it matches sizes if they differ."""
-    if not (isinstance(x.metric, Profile) and isinstance(y.metric, Profile) and x.metric.kind == y.metric.kind):
+    if not (
+        isinstance(x.metric, Profile) and isinstance(y.metric, Profile) and x.metric.kind == y.metric.kind
+    ):
         return [1.0]
     if x.metric.kind == LINEAR:
         scale = (x.gain / y.gain) ** (0.5 if x.squared else 1)
@@ -87,12 +93,24 @@ def _anchored(x: Sample, y: Sample, count: int) -> list[Motion]:
     return [procrustes(x.points, y.points[anchoring.forward(A, B)], x.weights) for anchoring in found]
 
 
+def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
+    """The overlap under a Gaussian that spans a few dozen points.
+
+    It follows edges and surfaces, which two samples share, where a wide kernel would follow their chance
+    differences in mass. That halves the error of the motion.
+    """
+    squares = Targets(y.points).distances(_thinned(y, 128).points, squared=True)
+    k = min(40, len(y.points) - 1)
+    return Overlap(x, y, Profile(GAUSSIAN, 1 / max(float(np.median(np.partition(squares, k)[:, k])), 1e-4)))
+
+
 def _basins(x: Sample, y: Sample, count: int) -> list[list[Motion]]:
     """Distinct motions, best first, each with a variant that was refined another way."""
     dim = x.points.shape[1]
     few_x, few_y = _summary(x), _summary(y)
     motions = _anchored(few_x, few_y, max(count, 32 if dim <= _LOW_DIM else 8))
-    overlap = Overlap(few_x, few_y, blur=0.15)
+    # At unit radius the median squared distance is near 2, and a summary's cells are about 0.15 wide.
+    overlap = Overlap(few_x, few_y, Profile(MULTISCALE, 0.5), blur=0.15)
     closest = ClosestPoints(x, y.points)
     # A copy of X shows itself only point by point, and smoothing would lose it.
     copies = [motions[0]]
@@ -113,10 +131,9 @@ def _basins(x: Sample, y: Sample, count: int) -> list[list[Motion]]:
     for k in np.argsort(costs, kind="stable"):
         if len(basins) < count and all(apart(motions[k], basin[0]) for basin in basins):
             basins.append([motions[k]])
-    fine = Overlap(_thinned(x, _POLISH_SIZE), _thinned(y, _POLISH_SIZE), blur=0.05)
-    for basin in basins:
-        if dim <= _SMOOTH_DIM and max(len(x.points), len(y.points)) > _SUMMARY_SIZE:
-            basin[0] = fine.refine(basin[0], 6)
+    if dim <= _SMOOTH_DIM and min(len(x.points), len(y.points)) > _SUMMARY_SIZE:
+        sharp = _sharp_overlap(_thinned(x, _POLISH_SIZE), _thinned(y, _POLISH_SIZE))
+        basins = [[sharp.refine(basin[0], 12)] for basin in basins]
     copies += [basins[0][0]] if dim <= _SMOOTH_DIM else [motions[-1], basins[0][0]]
     for motion in map(closest.refine, copies):
         home = next((basin for basin in basins if not apart(motion, basin[0])), None)

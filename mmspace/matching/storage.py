@@ -56,7 +56,11 @@ def write(path: str | os.PathLike[str], record: Record) -> None:
 
 def read(path: str | os.PathLike[str], metrics: tuple[Any, Any], kernels: tuple[Any, Any]) -> Record:
     header, arrays = read_archive(path)
-    if not isinstance(header, dict) or header.get("format") != FORMAT or not isinstance(header.get("version"), int):
+    if (
+        not isinstance(header, dict)
+        or header.get("format") != FORMAT
+        or not isinstance(header.get("version"), int)
+    ):
         raise ValueError(f"{path} is not a matching saved by mmspace.")
     if header["version"] > VERSION:
         raise ValueError(
@@ -70,16 +74,21 @@ def read(path: str | os.PathLike[str], metrics: tuple[Any, Any], kernels: tuple[
 
 
 def _record(header: dict[str, Any], decoders: list[Decoder]) -> Record:
-    sides = header["sides"]
+    sides = header["sides"][0], header["sides"][1]
     x, y = (_chart(side, decode) for side, decode in zip(sides, decoders))
     f, g = (
-        Network(Layout(len(source.centre), tuple(side["widths"]), len(target.centre)), decoders[0](side["parameters"]))
+        Network(
+            Layout(len(source.centre), tuple(side["widths"]), len(target.centre)),
+            decoders[0](side["parameters"]),
+        )
         for side, source, target in zip(sides, (x, y), (y, x))
     )
     tables = header["tables_weight"] and Tables(header["tables_weight"])
     objective = Objective((x, y), (sides[0]["penalty"], sides[1]["penalty"]), header["length"], tables)
     terms = header["terms"] and Terms(**header["terms"])
-    return Record(header["converged"], header["n_iter"], decoders[0](header["history"]), objective, (f, g), terms)
+    return Record(
+        header["converged"], header["n_iter"], decoders[0](header["history"]), objective, (f, g), terms
+    )
 
 
 def _chart(side: dict[str, Any], decode: Decoder) -> Chart:

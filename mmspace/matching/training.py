@@ -16,7 +16,7 @@ from mmspace.matching.network import Network
 from mmspace.matching.objective import Objective
 
 TOL = 5e-3
-CHECK_EVERY = 50
+ROUND = 50
 _WARM_UP = 20
 _MONITOR_SIZE = 1024
 _DECAY = 0.3
@@ -46,18 +46,24 @@ class Problem:
         self._samples: dict[int, tuple[Sample, Sample]] = {}
 
     def networks(self, affines: tuple[Array | None, Array | None], rng: np.random.Generator) -> Pair:
-        f, g = (maps.network(affine, frame, rng) for maps, affine, frame in zip(self.maps, affines, self.frames))
+        f, g = (
+            maps.network(affine, frame, rng) for maps, affine, frame in zip(self.maps, affines, self.frames)
+        )
         return f, g
 
     def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
-        """The objective on fixed samples of up to `size` points: under the charts' formulas, or the true one."""
+        """The objective on fixed samples of up to `size` points, by the charts' formulas unless `true`."""
         if size not in self._samples:
             self._samples[size] = self.samplers[0].fixed(size), self.samplers[1].fixed(size)
         (x, a), (y, b) = self._samples[size]
         # Single precision leaves an MMD uncertain by 3e-4, which matters only beside a near-perfect match.
         for dtype in np.float32, np.float64:
-            arguments = x.astype(dtype), a, y, b, pair[0](x), pair[1](y)
-            terms = self.objective.true_terms(*arguments) if true else self.objective.terms(Couples.of(*arguments))
+            arguments = x.astype(dtype), a, y, b, pair[0].copy(dtype)(x), pair[1].copy(dtype)(y)
+            terms = (
+                self.objective.true_terms(*arguments)
+                if true
+                else self.objective.terms(Couples.of(*arguments))
+            )
             if not terms.value < 1e-3 * self.objective.scale:
                 break
         return terms.value
@@ -69,7 +75,9 @@ class Problem:
 class _Learner:
     """One map in training. It writes each batch into `source`, and the batch's images into `images`."""
 
-    def __init__(self, start: Network, maps: Maps, frame: Frame, points: Array, source: Array, images: Array) -> None:
+    def __init__(
+        self, start: Network, maps: Maps, frame: Frame, points: Array, source: Array, images: Array
+    ) -> None:
         self._maps, self._frame, self._source, self._images = maps, frame, source, images
         self._columns = np.ascontiguousarray(points.T, dtype=np.float32)
         self._network, self._gradient = start.copy(np.float32), start.copy(np.float32)
@@ -99,12 +107,12 @@ class _Learner:
 
 
 class Training:
-    """One run from one start, advanced a round of `CHECK_EVERY` steps at a time.
+    """One run from one start, advanced a round of `ROUND` steps at a time.
 
     After each round, the round's average maps are scored on fixed samples. When `_PATIENCE` rounds together
     gain less than `tol` of the value, the learning rate drops; at the `_N_DECAYS`-th such stall the run has
-    converged. With ``tol=0`` it takes all its steps, and has converged if it ends in a stall by `TOL`.
-    A half cosine over `max_iter` caps the rate throughout.
+    converged. With ``tol=0`` it takes all its steps, and has converged if it ends in a stall by `TOL`. A half
+    cosine over `max_iter` caps the rate throughout.
     """
 
     def __init__(self, problem: Problem, start: Pair, schedule: Schedule, rng: np.random.Generator) -> None:
@@ -138,13 +146,16 @@ class Training:
     def _batches(self, count: int) -> list[Array]:
         size = self._schedule.batch_size
         return [
-            sampler.draw(size, count, self._rng) if len(sampler) > size else np.tile(np.arange(len(sampler)), (count, 1))
+            sampler.draw(size, count, self._rng)
+            if len(sampler) > size
+            else np.tile(np.arange(len(sampler)), (count, 1))
             for sampler in self._problem.samplers
         ]
 
     def advance(self) -> int:
         """Run one round, and return its number of steps."""
-        count = min(CHECK_EVERY, self._schedule.max_iter - self.steps)
+        # Without a stopping rule to serve, scores are needed less often.
+        count = min(ROUND if self._schedule.tol else 5 * ROUND, self._schedule.max_iter - self.steps)
         batches = self._batches(count)
         deltas: list[Array] = []
 

@@ -38,7 +38,7 @@ def farthest_points(row: Callable[[int], Array], start: int, count: int) -> tupl
 
 
 def embed(block: Callable[[Array, Array], Array], indices: Array) -> Embedding:
-    """Embed the points at `indices`. The result is exact if the metric is Euclidean in under 256 dimensions."""
+    """Embed the points at `indices`. This is exact for a Euclidean metric of under 256 dimensions."""
     n = len(indices)
     reserve(24 * n * min(n, N_LANDMARKS), f"Embedding {n} points")
     table = block(indices, indices) if n <= 4 * N_LANDMARKS else None

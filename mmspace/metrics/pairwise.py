@@ -32,7 +32,9 @@ def _learned_options(name: str, points: Array) -> dict[str, Array]:
         return {}
     constant = np.ptp(points, axis=0) == 0
     if constant.any():
-        raise ValueError(f"metric {name!r} divides by each column's spread, but column {constant.argmax()} has none.")
+        raise ValueError(
+            f"metric {name!r} divides by each column's spread, but column {constant.argmax()} has none."
+        )
     if name.startswith("s"):
         return {"V": points.var(axis=0, ddof=1)}
     if np.linalg.matrix_rank(np.atleast_2d(np.corrcoef(points.T))) < points.shape[1]:
@@ -63,7 +65,9 @@ class PairwiseOperator(Operator):
         else:
             return
         if undefined.any():
-            raise ValueError(f"metric {self._name!r} is undefined at row {undefined.argmax()}, which is {cause}. Drop it.")
+            raise ValueError(
+                f"metric {self._name!r} is undefined at row {undefined.argmax()}, which is {cause}. Drop it."
+            )
 
     def _check_axioms(self, points: Array) -> None:
         """A similarity, or a one-way divergence, shows itself on the first few points."""

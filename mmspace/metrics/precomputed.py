@@ -26,7 +26,9 @@ class Precomputed(Metric):
 
     def fit(self, points: Array) -> "MatrixOperator":
         if len(points) != len(self.matrix):
-            raise ValueError(f"points must have one row for each of the matrix's {len(self.matrix)}; got {len(points)}.")
+            raise ValueError(
+                f"points must have one row for each of the matrix's {len(self.matrix)}; got {len(points)}."
+            )
         return MatrixOperator(points, self.matrix, Unit(exponent=self.exponent))
 
 

@@ -8,23 +8,22 @@ from mmspace.metrics.base import Ambient, Operator
 
 
 class View(Operator):
-    """The distances of `parent` between the points at `kept`, times `scale`."""
+    """The distances of `parent` between the points at `kept`, read in another `unit`."""
 
-    def __init__(self, parent: Operator, kept: Array, scale: Unit) -> None:
+    def __init__(self, parent: Operator, kept: Array, unit: Unit) -> None:
         self.whole = len(kept) == len(parent) and np.array_equal(kept, parent.indices)
         super().__init__(parent.points if self.whole else parent.points[kept])
-        self.parent, self.scale = parent, scale
+        self.parent, self.unit = parent, unit
         self.kept = parent.indices if self.whole else kept
-        self.unit = parent.unit * scale
         self.obeys_triangle, self.resolved = parent.obeys_triangle, parent.resolved
         self.stored = parent.stored if self.whole else None
 
     @classmethod
-    def of(cls, operator: Operator, kept: Array, scale: Unit) -> "View":
+    def of(cls, operator: Operator, kept: Array, unit: Unit) -> "View":
         """A view that looks straight at the fitted operator, however many views lie between."""
         if isinstance(operator, View):
-            return cls(operator.parent, operator.kept[kept], operator.scale * scale)
-        return cls(operator, kept, scale)
+            return cls(operator.parent, operator.kept[kept], unit)
+        return cls(operator, kept, unit)
 
     def _lift(self, indices: Array) -> Array:
         return self.kept if indices is self.indices else self.kept[indices]
@@ -47,4 +46,4 @@ class View(Operator):
 
     def ambient(self) -> Ambient | None:
         ambient = self.parent.ambient()
-        return ambient and ambient._replace(factor=self.scale.number(ambient.factor))
+        return ambient and ambient._replace(factor=(self.unit / self.parent.unit).number(ambient.factor))

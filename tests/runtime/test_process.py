@@ -1,0 +1,139 @@
+"""Threads, forks, the compile cache and the state of the process."""
+
+import multiprocessing
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import mmspace as mm
+from mmspace._runtime.threads import parallel_map, serial_blas
+
+
+def fit(_=None):
+    x, y = mm.datasets.heart(400, 0), mm.datasets.heart(300, 1) * [1, 1.5]
+    return mm.gmmd(x, y, maps=mm.MLP(96, 96), n_init=1, tol=0.5, rng=0).f(x)
+
+
+def python(code, **env):
+    done = subprocess.run(
+        [sys.executable, "-c", code], env={**os.environ, **env}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+
+@pytest.mark.parametrize("n_threads", [1, 5])
+def test_one_answer_on_any_number_of_threads(n_threads):
+    expected = fit()
+    with mm.configure(n_threads=n_threads):
+        np.testing.assert_array_equal(fit(), expected)
+
+
+def test_two_callers_at_once():
+    before, expected = blas_threads(), fit()
+    with ThreadPoolExecutor(2) as pool:
+        for result in pool.map(fit, range(2)):
+            np.testing.assert_array_equal(result, expected)
+    assert blas_threads() == before
+
+
+def test_blas_is_held_from_any_thread_and_then_let_go():
+    def counts(limit):
+        with limit():
+            return set(blas_threads())
+
+    assert counts(serial_blas) == {1}
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(counts, serial_blas).result() == {1}
+        assert pool.submit(counts, lambda: threadpool_limits(1)).result() == {1}
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+def test_forked_child():
+    expected = fit()
+    with serial_blas(), multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(fit).get(120), expected)
+
+
+def test_pickling(rng):
+    x = rng.normal(size=(30, 2))
+    m = mm.gmmd(x, x[::-1] * 2, rng=0)
+    copy = pickle.loads(pickle.dumps(m))
+    np.testing.assert_array_equal(copy.f(x), m.f(x))
+    np.testing.assert_array_equal(copy.X.distances(), m.X.distances())
+    assert copy.value == m.value
+
+
+def test_a_failure_on_a_pool_thread_reaches_the_caller():
+    both = threading.Barrier(2, timeout=30)
+
+    def task(_):
+        both.wait()
+        if threading.current_thread() is not threading.main_thread():
+            raise KeyError("from the pool")
+
+    with mm.configure(n_threads=2), pytest.raises(KeyError, match="from the pool"):
+        parallel_map(task, range(2))
+
+
+def test_import_is_inert():
+    code = (
+        "import os, sys, threading, numba; from numba.core import event; before = dict(os.environ)\n"
+        "with event.install_recorder('numba:compile') as record: import mmspace\n"
+        "heavy = {'ot', 'cupy', 'torch', 'jax', 'matplotlib', 'sklearn', 'pandas'} & set(sys.modules)\n"
+        "print(len(record.buffer), sorted(heavy), threading.active_count(), before == dict(os.environ))"
+    )
+    assert python(code) == "0 [] 1 True"
+
+
+@pytest.fixture
+def install(tmp_path):
+    shutil.copytree(
+        Path(mm.__file__).parent, tmp_path / "mmspace", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    return tmp_path / "mmspace"
+
+
+MEASURE = (
+    "import mmspace as mm; from mmspace.kernels.squared import _by_differences as k\n"
+    "print(mm.MetricMeasureSpace([0, 3]).distances()[0, 1], sum(k.stats.cache_hits.values()))"
+)
+
+
+def test_the_cache_hits_until_any_compiled_file_changes(install):
+    assert [python(MEASURE, NUMBA_CACHE_DIR="") for _ in range(2)] == ["3.0 0", "3.0 1"]
+    with (install / "kernels" / "profiles.py").open("a") as file:
+        file.write("# changed\n")
+    assert python(MEASURE, NUMBA_CACHE_DIR="") == "3.0 0"
+
+
+def test_works_where_no_cache_can_be_written(install, tmp_path):
+    # Files stand where the folders would go, which stops even the superuser.
+    for folder in [install, *(path for path in install.iterdir() if path.is_dir())]:
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    home = str(tmp_path / "home")
+    assert [python(MEASURE, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR="") for _ in range(2)] == [
+        "3.0 0"
+    ] * 2
+
+
+def test_progress_is_quiet_in_pipes_unless_asked_for(capsys):
+    x = mm.datasets.heart(50, 0)
+    mm.gmmd(x, x**2, rng=0)
+    assert capsys.readouterr() == ("", "")
+    mm.gmmd(x, x**2, rng=0, progress=True)
+    assert "gmmd" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 from mmspace import datasets
 from mmspace._runtime.settings import configure
 from mmspace._runtime.types import ConvergenceWarning
+from mmspace.datasets.percolation import percolation_ball
 from mmspace.kernels.base import Kernel
 from mmspace.kernels.discrepancy import mmd
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
@@ -12,9 +13,15 @@ from mmspace.matching.objective import Tables, Terms
 from mmspace.matching.result import Matching, load_matching
 from mmspace.matching.solve import gmmd
 from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.diffusion import Diffusion
 from mmspace.metrics.euclidean import Euclidean
+from mmspace.metrics.fermat import Fermat
+from mmspace.metrics.first_passage import FirstPassage
+from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
-from mmspace.space import MetricMeasureSpace
+from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
+from mmspace.metrics.population import PopulationFermat
+from mmspace.space import Geodesic, MetricMeasureSpace
 
 __version__ = "0.1.0"
 
@@ -22,8 +29,15 @@ __all__ = [
     "MLP",
     "Affine",
     "ConvergenceWarning",
+    "Diffusion",
     "Euclidean",
+    "Fermat",
+    "FirstPassage",
+    "FlatTorus",
     "Gaussian",
+    "Geodesic",
+    "Interval",
+    "Isomap",
     "Kernel",
     "KernelInduced",
     "Laplace",
@@ -35,6 +49,8 @@ __all__ = [
     "MultiscaleGaussian",
     "Operator",
     "Orthogonal",
+    "PopulationFermat",
+    "Spherical",
     "Tables",
     "Terms",
     "configure",
@@ -43,4 +59,5 @@ __all__ = [
     "gmmd_loss",
     "load_matching",
     "mmd",
+    "percolation_ball",
 ]

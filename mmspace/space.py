@@ -1,6 +1,7 @@
 """The metric measure space."""
 
 import copy
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,29 @@ from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.graph import checked_graph, export_graph
+from mmspace.metrics.mesh import checked_faces
 from mmspace.metrics.precomputed import checked_matrix
 from mmspace.metrics.view import View
+
+
+@dataclass(frozen=True, eq=False)
+class Geodesic:
+    """A shortest path.
+
+    Attributes
+    ----------
+    indices
+        Its steps, ends included, as indices into the space; -1 where it leaves the space's points.
+    points
+        Its steps as points.
+    length
+        The distance between its ends.
+    """
+
+    indices: Array
+    points: Array
+    length: float
 
 
 class MetricMeasureSpace:
@@ -53,6 +75,7 @@ class MetricMeasureSpace:
         sample = frozen(as_points("points", points))
         self._columns = column_names(points)
         self._indexed = False
+        self._labels: tuple[Any, ...] | None = None
         self._weights = as_weights("weights", weights, len(sample))
         self._metric = as_metric("metric", metric)
         self._operator = fit_metric(self._metric, sample)
@@ -69,6 +92,47 @@ class MetricMeasureSpace:
         if points is None:
             return cls._on_indices(len(metric.matrix), metric, weights)
         return cls(points, metric, weights)
+
+    @classmethod
+    def from_graph(cls, graph: Any, weights: Any = None, *, length: str | None = "weight") -> Self:
+        """The nodes of a connected, undirected graph, with the lengths of shortest paths.
+
+        The points are the indices 0, ..., n - 1, and `nodes` keeps the labels. Of parallel edges, the
+        shortest counts.
+
+        Parameters
+        ----------
+        graph
+            A networkx graph, or a SciPy sparse matrix in which each stored entry, even 0, is an edge both ways.
+        weights
+            The nodes' masses: in the graph's order, or a mapping from label to mass.
+        length
+            The networkx edge attribute that holds lengths; 1 where it is missing. None counts steps.
+
+        Examples
+        --------
+        >>> import mmspace as mm, networkx as nx
+        >>> X = mm.MetricMeasureSpace.from_graph(nx.path_graph("abc"))
+        >>> X.nodes, X.distances([0])
+        (('a', 'b', 'c'), array([[0., 1., 2.]]))
+        """
+        size, metric, labels = checked_graph(graph, length)
+        if hasattr(weights, "keys") and labels:
+            if missing := [label for label in labels if label not in weights]:
+                raise ValueError(f"weights has no entry for the node {missing[0]!r}.")
+            weights = [weights[label] for label in labels]
+        space = cls._on_indices(size, metric, weights)
+        space._labels = labels
+        return space
+
+    @classmethod
+    def from_mesh(cls, vertices: Any, faces: Any, weights: Any = None) -> Self:
+        """The vertices of a connected mesh, with the lengths of shortest paths along its edges.
+
+        `faces` has one row of vertex indices a polygon. Repeated vertices, as at texture seams, are at
+        distance 0. A new point is joined to its nearest vertex.
+        """
+        return cls(vertices, checked_faces(faces), weights)
 
     @classmethod
     def _on_indices(cls, size: int, metric: Metric, weights: Any) -> Self:
@@ -92,6 +156,12 @@ class MetricMeasureSpace:
     def weights(self) -> Array:
         """The masses, which sum to 1. Read-only."""
         return frozen(self._weights.view())
+
+    @property
+    def nodes(self) -> tuple[Any, ...]:
+        """The label of each point: its node, if the space came from networkx, and otherwise its index."""
+        indices = self.points.tolist() if self._indexed else range(len(self))
+        return tuple(self._labels[i] for i in indices) if self._labels else tuple(indices)
 
     @property
     def columns(self) -> Columns:
@@ -122,7 +192,7 @@ class MetricMeasureSpace:
         if not len(i) or not len(j):
             return np.empty((len(i), len(j)))
         block = operator.matrix() if rows is None and cols is None else operator.block(i, j)
-        return operator.unit.convert(np.asarray(block, dtype=np.float64))
+        return self._read(block)
 
     def distances_to(self, new_points: Any) -> Array:
         """The (m, n) distances from m new points to the sample, whose own distances do not change."""
@@ -130,7 +200,7 @@ class MetricMeasureSpace:
         reserve(8 * len(new) * len(self), f"A {len(new)} x {len(self)} block of distances")
         if not len(new):
             return np.empty((0, len(self)))
-        return self._operator.unit.convert(self._operator.block_to(new, self._operator.indices))
+        return self._read(self._operator.block_to(new, self._operator.indices))
 
     def diameter(self) -> float:
         """The largest distance, massless points included."""
@@ -142,6 +212,20 @@ class MetricMeasureSpace:
         Metrics with no coordinates of their own are embedded by scaling on 256 landmarks.
         """
         return self._operator.unit.convert(self._operator.coordinates())
+
+    def geodesic(self, i: int, j: int) -> "Geodesic":
+        """A shortest path from point i to point j in the metric's graph. With no graph, it is one step."""
+        ends = as_indices("i and j", [i, j], len(self))
+        steps = ends[: 1 + (ends[0] != ends[1])]
+        indices, points = self._operator.geodesic(*ends) or (steps, self._operator.points[steps])
+        return Geodesic(indices, self._as_given(points), float(self.distances(ends[:1], ends[1:])[0, 0]))
+
+    def to_networkx(self) -> Any:
+        """The graph whose path lengths are the distances (for a rooted Fermat metric, their powers).
+
+        Its nodes are `nodes`, each with its ``mass``, and an edge's length is its ``weight``.
+        """
+        return export_graph(self._operator, self.nodes, self._weights)
 
     def subspace(self, indices: Any) -> Self:
         """The points at `indices`, with the metric learned on the whole space and the weights rescaled."""
@@ -168,6 +252,16 @@ class MetricMeasureSpace:
         """`Y` carrying the image of this measure under the map that sends point i to point ``h[i]``."""
         image = as_index_map("h", h, self, check_space("Y", Y))
         return Y.with_weights(np.bincount(image, self._weights, len(Y)))
+
+    def _read(self, block: Array) -> Array:
+        """The operator's answers as plain numbers."""
+        block = np.asarray(block, dtype=np.float64)
+        if self._operator.may_underflow and ((block > 0) & (block < np.finfo(float).tiny)).any():
+            raise ValueError(
+                "Some of these distances are under 1e-308 of the space's longest, and do not fit in float64. "
+                "Use rooted=True, or a smaller alpha."
+            )
+        return self._operator.unit.convert(block)
 
     def _rescaled(self, unit: Unit) -> Self:
         return self._replace(View.of(self._operator, self._operator.indices, unit), self._weights)

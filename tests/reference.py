@@ -51,3 +51,26 @@ def cycle(n):
     """The path lengths of the n-cycle."""
     steps = abs(np.arange(n)[:, None] - np.arange(n))
     return np.minimum(steps, n - steps)
+
+
+def path_lengths(W):
+    """Floyd and Warshall's method. A missing edge is infinite."""
+    D = np.array(W, dtype=float)
+    np.fill_diagonal(D, 0)
+    for k in range(len(D)):
+        np.minimum(D, D[:, k, None] + D[k], out=D)
+    return D
+
+
+def neighbour_lengths(D, k):
+    """The k-nearest-neighbour graph of distinct points, with ties."""
+    near = np.sort(D, axis=1)[:, k, None] * (1 + 1e-12) >= D
+    return np.where(near | near.T, D, np.inf)
+
+
+def diffusion(eta, t, count, walk=False):
+    """The coordinates of the first `count` eigenvectors."""
+    degrees = eta.sum(axis=1)
+    values, vectors = np.linalg.eigh(eta / np.sqrt(np.outer(degrees, degrees)))
+    scale = np.sqrt(degrees.sum() / degrees)[:, None] if walk else np.sqrt(len(eta))
+    return (scale * vectors * abs(values) ** t)[:, ::-1][:, :count]

@@ -40,13 +40,13 @@ class Kernel(ABC):
 
     def gap(self, x: Array, y: Array) -> Array:
         """``(k(x, x) + k(y, y)) / 2 - k(x, y)``: half the squared distance between feature vectors."""
-        return (self._diagonal(x)[:, None] + self._diagonal(y)) / 2 - self._checked(x, y)
+        return (self._diagonal(x)[:, None] + self._diagonal(y)) / 2 - self.checked(x, y)
 
     def _diagonal(self, x: Array) -> Array:
-        pieces = (self._checked(x[rows], x[rows]).diagonal() for rows in spans(len(x), 64))
+        pieces = (self.checked(x[rows], x[rows]).diagonal() for rows in spans(len(x), 64))
         return np.concatenate([np.empty(0), *pieces])
 
-    def _checked(self, x: Array, y: Array) -> Array:
+    def checked(self, x: Array, y: Array) -> Array:
         values = np.asarray(self(x, y), dtype=np.float64)
         if values.shape != (len(x), len(y)):
             raise ValueError(

@@ -12,25 +12,29 @@ from mmspace.kernels.base import Kernel, as_kernel
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import as_metric
+from mmspace.metrics.diffusion import Diffusion
 from mmspace.metrics.euclidean import Euclidean
+from mmspace.metrics.fermat import Fermat
+from mmspace.metrics.first_passage import FirstPassage
+from mmspace.metrics.graph import PathLength
+from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.landmarks import Embedding
+from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
+from mmspace.metrics.mesh import MeshLength
 from mmspace.metrics.pairwise import Pairwise
 from mmspace.metrics.precomputed import Precomputed
 from mmspace.metrics.view import View
 from mmspace.space import MetricMeasureSpace
 
-# These names, and the names of these classes' fields, are part of the file format.
+# The names of these classes and of their fields are part of the file format.
 _CLASSES: dict[str, type] = {
-    "Embedding": Embedding,
-    "Euclidean": Euclidean,
-    "Gaussian": Gaussian,
-    "KernelInduced": KernelInduced,
-    "Laplace": Laplace,
-    "MultiscaleGaussian": MultiscaleGaussian,
-    "Pairwise": Pairwise,
-    "Precomputed": Precomputed,
-    "Unit": Unit,
+    cls.__name__: cls
+    for cls in (
+        *(Embedding, Unit, Gaussian, Laplace, MultiscaleGaussian),
+        *(Euclidean, KernelInduced, Pairwise, Precomputed, PathLength, MeshLength),
+        *(Diffusion, Fermat, FirstPassage, Isomap, FlatTorus, Interval, Spherical),
+    )
 }
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
 
@@ -58,8 +62,18 @@ class Encoder:
     arrays: dict[str, Array] = field(default_factory=dict)
 
     def __call__(self, value: Any, *, is_kernel: bool = False) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, tuple):
+            return [self(part) for part in value]
+        if hasattr(value, "dist") and type(value.dist) is type(_law(value.dist.name)):
+            return {
+                "law": value.dist.name,
+                "args": self(value.args),
+                "options": self(tuple(value.kwds.items())),
+            }
         if isinstance(value, np.ndarray):
             known = (name for name, array in self.arrays.items() if array is value)
             name = next(known, f"array_{len(self.arrays)}")
@@ -85,6 +99,7 @@ class Encoder:
             "weights": self(space.weights),
             "columns": space.columns,
             "indexed": space._indexed,
+            "labels": _plain(space._labels),
         }
 
 
@@ -98,6 +113,10 @@ class Decoder:
 
     def __call__(self, value: Any) -> Any:
         match value:
+            case list():
+                return tuple(map(self, value))
+            case {"law": name, "args": args, "options": options}:
+                return _law(name)(*self(args), **dict(self(options)))
             case {"array": name}:
                 return self.arrays[name]
             case {"space": parts}:
@@ -114,12 +133,28 @@ class Decoder:
         given = self.metric is not None and _holds_user_code(parts["metric"])
         metric: Metric = as_metric("metric", self.metric) if given else self(parts["metric"])
         space = MetricMeasureSpace(self(parts["points"]), metric)
-        space._columns = None if parts["columns"] is None else tuple(parts["columns"])
+        space._columns, space._labels = self(parts["columns"]), self(parts["labels"])
         space._indexed = parts["indexed"]
         operator = space.operator
         if parts["kept"]:
             operator = View(operator, self(parts["kept"]), self(parts["unit"]))
         return space._replace(operator, self(parts["weights"]))
+
+
+def _law(name: str) -> Any:
+    """The distribution family of this name in scipy.stats, if there is one."""
+    from scipy import stats
+
+    family = getattr(stats, name, None)
+    return family if isinstance(family, stats.rv_continuous | stats.rv_discrete) else None
+
+
+def _plain(label: Any) -> Any:
+    """A node label as numbers, text and tuples of those. Any other object becomes its repr."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, tuple):
+        return [_plain(part) for part in label]
+    return label if label is None or isinstance(label, int | float | str) else repr(label)
 
 
 def _holds_user_code(value: Any) -> bool:

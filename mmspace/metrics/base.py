@@ -9,10 +9,12 @@ import numpy as np
 from mmspace._runtime.rows import merge_copies
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, spans
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
 from mmspace.kernels.base import Kernel
 from mmspace.metrics.landmarks import Embedding, embed
+from mmspace.paths.finders import BlockFinder, Finder
+from mmspace.paths.graph import Links
 
 
 class Metric(ABC):
@@ -35,12 +37,24 @@ class Metric(ABC):
     def fit(self, points: Array) -> "Operator":
         """Learn the metric on a checked, read-only (n, d) float64 array."""
 
+    def for_resample(self) -> "Metric | None":
+        """The metric to learn on a part of the sample, or None if the fitted one is simply restricted."""
+        return self
+
 
 class Ambient(NamedTuple):
     """A distance on all of R^d: `factor` times the Euclidean one, or times the one `kernel` induces."""
 
     kernel: Kernel | None
     factor: float
+
+
+class GraphForm(NamedTuple):
+    """Point i is node ``nodes[i]`` of `graph`, and a distance is a path length to the `power`."""
+
+    graph: Links
+    nodes: Array
+    power: float
 
 
 class Operator(ABC):
@@ -54,6 +68,12 @@ class Operator(ABC):
 
     obeys_triangle = False
     """Whether solvers may prune by the triangle inequality."""
+
+    separates_points = False
+    """Whether different rows are surely at a positive distance."""
+
+    may_underflow = False
+    """Whether an answer below float64's normal range stands for a smaller one still."""
 
     resolved: Metric | None = None
     """The metric with its automatic choices filled in, where it made any."""
@@ -76,29 +96,61 @@ class Operator(ABC):
         """The distances from new points. By default only the sample's own points are known."""
         return self.block(self.locate(new_points), cols)
 
-    def locate(self, new_points: Array) -> Array:
-        """The index of each row in the sample."""
+    def find(self, new_points: Array) -> Array:
+        """The index of each row in the sample, or -1."""
         merged = merge_copies(np.concatenate([self.points, new_points]))
         found = merged.first[merged.inverse[len(self) :]]
-        if (found >= len(self)).any():
-            row = int(np.argmax(found >= len(self)))
+        return np.where(found < len(self), found, -1)
+
+    def locate(self, new_points: Array) -> Array:
+        """`find`, where every row must be in the sample."""
+        found = self.find(new_points)
+        if found.min() < 0:
+            row = found.argmin()
             raise ValueError(
                 f"This metric is known on its sample alone, and row {row}, {new_points[row]}, is not in it. "
                 "Pass rows of the space's points."
             )
         return found
 
+    def measure(self, queries: Array, cols: Array) -> Array:
+        """`block` for a flat array of indices, and `block_to` for a 2-D array of points."""
+        return self.block(queries, cols) if queries.ndim == 1 else self.block_to(queries, cols)
+
+    def finder(self, members: Array) -> Finder:
+        """Nearest-neighbour queries among the points at `members`."""
+        return BlockFinder(self.measure, members)
+
+    def nearest(self, centers: Array, new_points: Array | None = None) -> tuple[Array, Array]:
+        """For each point, or each new one, the position of its nearest centre and the distance to it.
+
+        Of centres that tie, the first wins.
+        """
+        queries = self.indices if new_points is None else new_points
+
+        def assign(rows: slice) -> tuple[Array, Array]:
+            block = self.measure(queries[rows], centers)
+            least = block.min(axis=1)
+            return (block <= least[:, None] * (1 + TIE)).argmax(axis=1), least
+
+        labels, distances = zip(*parallel_map(assign, row_spans(len(queries), len(centers), 2**21)))
+        return np.concatenate(labels), np.concatenate(distances)
+
     def matrix(self) -> Array:
         """A new array of all distances, symmetric to the bit."""
-        out = np.empty((len(self), len(self)))
+        return self.matrix_of(self.indices)
+
+    def matrix_of(self, kept: Array) -> Array:
+        """`matrix`, for the points at `kept`."""
+        out = np.empty((len(kept), len(kept)))
 
         def fill(rows: slice) -> None:
-            block = self.block(self.indices[rows], self.indices[rows.start :])
+            block = self.block(kept[rows], kept[rows.start :])
             square = block[:, : len(block)]
             np.copyto(square, square.T.copy(), where=np.tri(len(block), k=-1, dtype=bool))
             out[rows, rows.start :], out[rows.start :, rows] = block, block.T
 
-        parallel_map(fill, spans(len(self), 128))
+        parallel_map(fill, spans(len(kept), 128))
         return out
 
     def dense(self) -> Array:
@@ -108,15 +160,17 @@ class Operator(ABC):
         reserve(8 * len(self) ** 2, f"A {len(self)} x {len(self)} block of distances")
         return self.matrix()
 
-    def eccentricities(self, rows: Array) -> Array:
-        """The distance from each of `rows` to the point farthest from it."""
-        pieces = row_spans(len(rows), len(self), 2**19)
-        return np.concatenate(parallel_map(lambda s: self.block(rows[s], self.indices).max(axis=1), pieces))
+    def largest_among(self, kept: Array) -> float:
+        """The largest distance between the points at `kept`, by looking at every pair."""
+        pieces = row_spans(len(kept), len(kept), max(2**19, min(256 * len(kept), 2**24)))
+        return float(
+            max(parallel_map(lambda s: self.block(kept[s], kept[s.start :]).max(), pieces), default=0)
+        )
 
     @cached_property
     def diameter(self) -> float:
         if not self.obeys_triangle or len(self) <= 256:
-            return float(self.eccentricities(self.indices).max())
+            return self.largest_among(self.indices)
         # Each row bounds every eccentricity from both sides (Takes and Kosters, 2011). Alternate between
         # a point that may be extreme and a central one, whose row rules out many others.
         lower, upper = np.zeros(len(self)), np.full(len(self), np.inf)
@@ -129,9 +183,7 @@ class Operator(ABC):
             reach, unread[source] = row.max(), False
             best = max(best, reach)
             lower, upper = np.maximum(lower, np.maximum(row, reach - row)), np.minimum(upper, reach + row)
-        rest = np.flatnonzero(upper > best)
-        pieces = row_spans(len(rest), len(rest), 2**19)
-        return float(max([best, *parallel_map(lambda s: self.block(rest[s], rest[s.start :]).max(), pieces)]))
+        return max(float(best), self.largest_among(np.flatnonzero(upper > best)))
 
     @cached_property
     def embedding(self) -> Embedding:
@@ -143,4 +195,12 @@ class Operator(ABC):
 
     def ambient(self) -> Ambient | None:
         """The formula in the points' own coordinates, if the distance has one that maps can follow."""
+        return None
+
+    def geodesic(self, i: int, j: int) -> tuple[Array, Array] | None:
+        """The indices (-1 outside the sample) and the points of a shortest path, if there is a graph."""
+        return None
+
+    def graph_form(self) -> GraphForm | None:
+        """The graph whose paths give the distances, in which solvers may run pruned searches."""
         return None

@@ -9,6 +9,7 @@ from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.kernels.squared import BLAS_DIM, Targets, extent_exponent
 from mmspace.metrics.base import Ambient, Metric, Operator
+from mmspace.paths.finders import TREE_DIM, Finder, TreeFinder
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Euclidean(Metric):
 
 
 class EuclideanOperator(Operator):
-    obeys_triangle = True
+    obeys_triangle = separates_points = True
 
     def __init__(self, points: Array) -> None:
         super().__init__(points)
@@ -44,10 +45,16 @@ class EuclideanOperator(Operator):
     def block_to(self, new_points: Array, cols: Array) -> Array:
         return self._targets(cols).distances(self.rescale(new_points))
 
-    def matrix(self) -> Array:
-        if self.points.shape[1] > BLAS_DIM:
-            return super().matrix()
-        return self._everything.distances(self._scaled)
+    def _locate(self, queries: Array) -> Array:
+        return self._scaled[queries] if queries.ndim == 1 else self.rescale(queries)
+
+    def finder(self, members: Array) -> Finder:
+        if self.points.shape[1] > TREE_DIM:
+            return super().finder(members)
+        return TreeFinder(self.measure, members, self._locate)
+
+    def matrix_of(self, kept: Array) -> Array:
+        return super().matrix_of(kept) if self.points.shape[1] > BLAS_DIM else self.block(kept, kept)
 
     def coordinates(self) -> Array:
         return self._scaled.copy()

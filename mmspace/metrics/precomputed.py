@@ -31,6 +31,9 @@ class Precomputed(Metric):
             )
         return MatrixOperator(points, self.matrix, Unit(exponent=self.exponent))
 
+    def for_resample(self) -> None:
+        return None
+
 
 class MatrixOperator(Operator):
     stored: Array
@@ -42,8 +45,8 @@ class MatrixOperator(Operator):
     def block(self, rows: Array, cols: Array) -> Array:
         return self.stored[rows] if cols is self.indices else self.stored[rows[:, None], cols]
 
-    def matrix(self) -> Array:
-        return self.stored.copy()
+    def matrix_of(self, kept: Array) -> Array:
+        return self.block(kept, kept)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
-from mmspace.metrics.base import Ambient, Operator
+from mmspace.metrics.base import Ambient, GraphForm, Operator
 
 
 class View(Operator):
@@ -16,6 +16,7 @@ class View(Operator):
         self.parent, self.unit = parent, unit
         self.kept = parent.indices if self.whole else kept
         self.obeys_triangle, self.resolved = parent.obeys_triangle, parent.resolved
+        self.may_underflow = parent.may_underflow
         self.stored = parent.stored if self.whole else None
 
     @classmethod
@@ -34,8 +35,8 @@ class View(Operator):
     def block_to(self, new_points: Array, cols: Array) -> Array:
         return self.parent.block_to(new_points, self._lift(cols))
 
-    def matrix(self) -> Array:
-        return self.parent.matrix() if self.whole else super().matrix()
+    def matrix_of(self, kept: Array) -> Array:
+        return self.parent.matrix_of(self._lift(kept))
 
     @property
     def diameter(self) -> float:
@@ -47,3 +48,25 @@ class View(Operator):
     def ambient(self) -> Ambient | None:
         ambient = self.parent.ambient()
         return ambient and ambient._replace(factor=(self.unit / self.parent.unit).number(ambient.factor))
+
+    def geodesic(self, i: int, j: int) -> tuple[Array, Array] | None:
+        found = self.parent.geodesic(self.kept[i], self.kept[j])
+        if found is None:
+            return None
+        position = np.full(len(self.parent) + 1, -1)
+        position[self.kept] = self.indices
+        indices = position[found[0]]
+        indices[[0, -1]] = i, j
+        return indices, found[1]
+
+    def graph_form(self) -> GraphForm | None:
+        form = self.parent.graph_form()
+        return form and form._replace(nodes=form.nodes[self.kept])
+
+    def nearest(self, centers: Array, new_points: Array | None = None) -> tuple[Array, Array]:
+        if new_points is not None or self.whole:
+            return self.parent.nearest(self.kept[centers], new_points)
+        if self.graph_form() is None:
+            return super().nearest(centers)
+        labels, distances = self.parent.nearest(self.kept[centers])
+        return labels[self.kept], distances[self.kept]

@@ -1,0 +1,53 @@
+"""Random samples of curves and surfaces."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer, check_number, check_rng
+from mmspace._runtime.types import Array, Seed
+
+
+class SwissRoll(NamedTuple):
+    """Points on the roll, and the same points on the unrolled sheet, whose distances are the geodesic ones."""
+
+    points: Array
+    flat: Array
+
+
+def _spiral_length(t: Array) -> Array:
+    return (t * np.sqrt(1 + t**2) + np.arcsinh(t)) / 2
+
+
+def swiss_roll(n: int, rng: Seed = None, *, height: float = 21.0, noise: float = 0.0) -> SwissRoll:
+    """`n` points, uniform by area, of ``(t cos t, h, t sin t)`` for t from 1.5 pi to 4.5 pi.
+
+    `noise` is the standard deviation of a Gaussian added to each coordinate of `points`.
+    """
+    generator, turns = check_rng(rng), np.linspace(1.5 * np.pi, 4.5 * np.pi, 256)
+    arcs = _spiral_length(turns)
+    flat = generator.uniform(
+        0, [arcs[-1] - arcs[0], check_number("height", height)], (check_integer("n", n), 2)
+    )
+    t = np.interp(flat[:, 0] + arcs[0], arcs, turns)
+    for _ in range(2):
+        t -= (_spiral_length(t) - arcs[0] - flat[:, 0]) / np.sqrt(1 + t**2)
+    points = np.column_stack([t * np.cos(t), flat[:, 1], t * np.sin(t)])
+    return SwissRoll(points + generator.normal(0, check_number("noise", noise, 0), points.shape), flat)
+
+
+def nonuniform_circle(n: int, rng: Seed = None, *, amplitude: float = 0.6, n_modes: int = 1) -> Array:
+    """`n` points of the unit circle with density proportional to ``1 + amplitude * cos(n_modes * angle)``."""
+    if check_number("amplitude", amplitude, 0) > 1:
+        raise ValueError(f"amplitude must be at most 1, or the density would be negative; got {amplitude!r}.")
+    generator, modes = check_rng(rng), check_integer("n_modes", n_modes)
+    angles = generator.uniform(0, 2 * np.pi, check_integer("n", n))
+    # Half a period on, the density's excess is its shortfall here. So a rejected point moves there.
+    angles += np.pi / modes * (generator.random(n) > 1 + amplitude * np.cos(modes * angles))
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def uniform_sphere(n: int, rng: Seed = None, *, dim: int = 2) -> Array:
+    """`n` uniform points of the unit sphere of dimension `dim`, in one dimension more."""
+    points = check_rng(rng).normal(size=(check_integer("n", n), check_integer("dim", dim) + 1))
+    return points / np.linalg.norm(points, axis=1, keepdims=True)

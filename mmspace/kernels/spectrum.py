@@ -1,0 +1,213 @@
+"""The leading eigenpairs of a large normalised kernel matrix, which is held in strips or not at all."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from mmspace._runtime.compile import kernel
+from mmspace._runtime.settings import reserve, settings
+from mmspace._runtime.threads import parallel_map, serial_blas, spans
+from mmspace._runtime.types import Array, ConvergenceWarning
+
+STRIP = 32
+_GROUP = 16
+_DENSE_UP_TO = 800
+_ROUGH = 1e-4
+_MAX_PRODUCTS = 20_000
+
+
+class _Strips(NamedTuple):
+    """Strip k is a dense block of `STRIP` rows by the columns ``columns[starts[k]:starts[k + 1]]``, transposed."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+
+@kernel
+def _multiply(strips: _Strips, x: Array, out: Array) -> None:
+    gathered, product = np.empty((256, x.shape[1]), x.dtype), np.empty((STRIP, x.shape[1]), x.dtype)
+    for k in range(len(strips.starts) - 1):
+        rows = out[k * STRIP : (k + 1) * STRIP]
+        rows[:] = 0
+        for first in range(strips.starts[k], strips.starts[k + 1], len(gathered)):
+            count = min(len(gathered), strips.starts[k + 1] - first)
+            for j in range(count):
+                source, target = x[strips.columns[first + j]], gathered[j]
+                for b in range(len(target)):
+                    target[b] = source[b]
+            np.dot(strips.values[first : first + count].T, gathered[:count], product)
+            for i in range(len(rows)):
+                for b in range(rows.shape[1]):
+                    rows[i, b] += product[i, b]
+
+
+class KernelMatrix:
+    """A symmetric matrix, from ``entries(rows) -> (columns, values[columns, rows])`` that omits the negligible.
+
+    If near points have near numbers, a narrow kernel leaves each strip of rows few columns. Strips are kept
+    while they fit in a quarter of the memory budget, and the rest are computed anew for every product.
+    """
+
+    def __init__(self, size: int, entries: Callable[[slice], tuple[Array, Array]]) -> None:
+        self.size, self._entries = size, entries
+        self._groups = spans(size, STRIP * max(1, min(_GROUP, 2**19 // size)))
+        self._kept: dict[int, _Strips] = {}
+        self._room = settings.memory_budget / 4
+
+    def _strips(self, group: slice) -> _Strips:
+        if group.start in self._kept:
+            return self._kept[group.start]
+        columns, values = zip(*map(self._entries, spans(group.stop, STRIP, group.start)))
+        padded = [*values[:-1], np.pad(values[-1], ((0, 0), (0, STRIP - values[-1].shape[1])))]
+        starts = np.cumsum([0, *map(len, columns)])
+        strips = _Strips(
+            starts, np.concatenate(columns).astype(np.uint32), np.ascontiguousarray(np.concatenate(padded))
+        )
+        if strips.values.nbytes < self._room:
+            self._room -= strips.values.nbytes
+            self._kept[group.start] = strips
+        return strips
+
+    def __matmul__(self, x: Array) -> Array:
+        x, out = np.ascontiguousarray(x), np.empty(x.shape, x.dtype)
+        parallel_map(lambda group: _multiply(self._strips(group), x, out[group]), self._groups)
+        return out
+
+    def _strip(self, rows: slice) -> tuple[Array, Array]:
+        k = rows.start % self._groups[0].stop // STRIP
+        if strips := self._kept.get(rows.start - k * STRIP):
+            span = slice(strips.starts[k], strips.starts[k + 1])
+            return strips.columns[span], strips.values[span, : rows.stop - rows.start]
+        return self._entries(rows)
+
+    def rough(self) -> "KernelMatrix":
+        """This matrix in single precision and without its small entries, which multiplies several times faster."""
+        least = _ROUGH * self._strip(slice(0, STRIP))[1].max()
+
+        def entries(rows: slice) -> tuple[Array, Array]:
+            columns, values = self._strip(rows)
+            kept = (values > least).any(axis=1)
+            return columns[kept], np.where(values[kept] > least, values[kept], 0).astype(np.float32)
+
+        return KernelMatrix(self.size, entries)
+
+    def dense(self) -> Array:
+        reserve(32 * self.size**2, f"The whole spectrum of {self.size} points")
+        out = np.zeros((self.size, self.size))
+        for rows in spans(self.size, STRIP):
+            columns, values = self._entries(rows)
+            out[columns, rows] = values
+        return out
+
+
+def leading_eigenpairs(matrix: KernelMatrix, scale: Array, count: int, floor: float) -> tuple[Array, Array]:
+    """At least the `count` largest eigenvalues of ``scale[:, None] * matrix * scale``, with their vectors.
+
+    The spectrum must lie in [floor, 1]. A block of vectors is iterated under Chebyshev filters. Unlike
+    Lanczos's method, that finds every copy of a repeated eigenvalue.
+    """
+    n, width = matrix.size, -(-(count + max(count // 2, 10)) // 8) * 8
+    with serial_blas():
+        if n <= max(_DENSE_UP_TO, 8 * width):
+            values, vectors = np.linalg.eigh(scale[:, None] * matrix.dense() * scale)
+            return values[::-1], vectors[:, ::-1]
+        reserve(64 * n * width, f"{count} eigenvectors of {n} points")
+        return _iterate(matrix, scale[:, None], count, width, floor)
+
+
+def _iterate(matrix: KernelMatrix, scale: Array, count: int, width: int, floor: float) -> tuple[Array, Array]:
+    block, products, degree = np.random.default_rng(0).normal(size=(matrix.size, width)), 0, 0
+    exact, rough = _Filter(matrix, scale, np.float64), _Filter(matrix.rough(), scale, np.float32)
+    rough.compensate(matrix)
+    hoped = math.inf
+    while True:
+        block = scipy.linalg.qr(block, mode="economic", check_finite=False)[0]
+        image = scale * (matrix @ (scale * block))
+        values, turn = np.linalg.eigh(block.T @ image)
+        values, block, image = values[::-1], block @ turn[:, ::-1], image @ turn[:, ::-1]
+        residuals, gap = image - block * values, values[count - 1] - values[-1]
+        residual, wanted = np.linalg.norm(residuals[:, :count], axis=0).max(), max(1e-7 * gap, 1e-13)
+        if residual <= wanted or products > _MAX_PRODUCTS:
+            break
+        if residual > hoped or (products and (gap < 1e-5 or values[count - 1] < 0.01)):
+            rough = exact  # The spectrum is finer than the rough matrix's error.
+        # Damp [floor, edge]. The degree is what the residual calls for, but a round can gain only as much as
+        # the filter's own accuracy, and the leading vector must not swamp the others in rounding.
+        edge = max(values[-1], floor + 1e-14)
+        centre, radius = (edge + floor) / 2, (edge - floor) / 2
+        fastest, slowest = (
+            math.acosh(max((value - centre) / radius, 1 + 1e-12)) for value in (1, values[count - 1])
+        )
+        gain = math.log(min(4 * residual / wanted, 3e3))
+        degree = math.ceil(
+            min(gain / slowest, 10 / max(fastest - slowest, 1e-9), 20 / fastest, 3 * degree + 16)
+        )
+        hoped = residual if degree * slowest > 5 and residual < gap / 10 else math.inf
+        block = rough.apply(block, residuals / radius, (values - centre) / radius, centre, radius, degree)
+        products += degree
+    if residual > wanted:
+        message = f"The kernel's eigenvectors are still off by {residual:.0e}. Use a larger bandwidth."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return values[:count], block[:, :count]
+
+
+@kernel
+def _recur(
+    product: Array,
+    gains: Array,
+    shifts: Array,
+    forcing: Array,
+    levels: Array,
+    current: Array,
+    previous: Array,
+) -> None:
+    for i in range(len(current)):
+        gain, shift, p, f, now, before = gains[i], shifts[i], product[i], forcing[i], current[i], previous[i]
+        for b in range(len(now)):
+            before[b] = gain * p[b] + shift * now[b] + f[b] * levels[b] - before[b]
+
+
+class _Filter:
+    """Chebyshev polynomials of the normalised matrix, applied through residuals.
+
+    If S x = theta x + r, then T(S) x = T(theta) x + e, where e obeys T's own recurrence driven by r. Only e
+    meets the matrix, so an inexact one slows convergence a little and does not move its limit.
+    """
+
+    def __init__(self, matrix: KernelMatrix, scale: Array, dtype: type) -> None:
+        self._matrix, self._scale, self._dtype = matrix, scale, dtype
+        self._diagonal = np.zeros(len(scale))
+
+    def compensate(self, whole: KernelMatrix) -> None:
+        """Put what each row has lost on the diagonal, so that smooth vectors hardly notice."""
+        ones = np.ones((whole.size, 1))
+        self._diagonal = (whole @ ones - self._matrix @ ones.astype(self._dtype))[:, 0]
+
+    def apply(
+        self, block: Array, residuals: Array, thetas: Array, centre: float, radius: float, degree: int
+    ) -> Array:
+        """``T_degree((S - centre) / radius) @ block``. `residuals` and `thetas` are those of that shifted matrix."""
+        # Working on scale * e spares a scaling a step.
+        gains = 2 * self._scale[:, 0] ** 2 / radius
+        shifts = (gains * self._diagonal - 2 * centre / radius).astype(self._dtype)
+        sizes = np.linalg.norm(residuals, axis=0) + 1e-300
+        forcing: Array = np.ascontiguousarray(self._scale * residuals / sizes, dtype=self._dtype)
+        gains, previous, current = gains.astype(self._dtype), np.zeros_like(forcing), forcing.copy()
+        before, level = np.ones_like(thetas), thetas
+        for _ in range(degree - 1):
+            _recur(
+                self._matrix @ current,
+                gains,
+                shifts,
+                forcing,
+                (2 * level).astype(self._dtype),
+                current,
+                previous,
+            )
+            previous, current, before, level = current, previous, level, 2 * thetas * level - before
+        return block * level + current * sizes / self._scale

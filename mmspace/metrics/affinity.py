@@ -1,0 +1,83 @@
+"""The kernels that a diffusion runs on."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from mmspace._runtime.types import Array
+from mmspace.kernels.base import Kernel
+from mmspace.kernels.radial import RadialKernel
+from mmspace.metrics.sample import Nodes
+from mmspace.paths.finders import Finder
+
+_NEGLIGIBLE = 1e-12
+
+
+class Affinity(Protocol):
+    floor: float
+    """A lower bound on the spectrum of the normalised kernel."""
+
+    def strip(self, rows: slice) -> tuple[Array, Array]:
+        """The nodes that matter to these, and the (those, these) kernel values."""
+
+    def rows(self, new_points: Array) -> tuple[Array, Array]:
+        """The kernel from new points to all nodes, as ``values * exp(log_scale)[:, None]``."""
+
+
+class GaussianAffinity:
+    """``exp(-d^2 / (2 sigma^2))`` of the base distance, with sigma in the base's unit."""
+
+    def __init__(self, nodes: Nodes, sigma: float) -> None:
+        self._finder, self._sigma = nodes.finder, sigma
+        ambient = nodes.base.ambient()
+        self.floor = 0.0 if ambient else -1.0  # A Gaussian of a Hilbert distance is positive definite.
+
+    def _exponents(self, distances: Array) -> Array:
+        distances /= self._sigma
+        np.square(np.minimum(distances, 1e150, out=distances), out=distances)
+        distances *= -0.5
+        return distances
+
+    def strip(self, rows: slice) -> tuple[Array, Array]:
+        finder, reach = self._finder, self._sigma * math.sqrt(-2 * math.log(_NEGLIGIBLE))
+        near = finder.around(finder.members[rows], reach)
+        distances = finder.measure(finder.members[rows], finder.members[near])
+        kept = distances.min(axis=0) < reach
+        exponents = self._exponents(distances.T[kept])
+        return near[kept], np.exp(np.maximum(exponents, -100, out=exponents), out=exponents)
+
+    def rows(self, new_points: Array) -> tuple[Array, Array]:
+        exponents = self._exponents(self._finder.measure(new_points, self._finder.members))
+        top = exponents.max(axis=1)
+        return np.exp(np.maximum(exponents - top[:, None], -100)), top
+
+
+class KernelAffinity:
+    def __init__(self, nodes: Nodes, kernel: Kernel) -> None:
+        self._points, self._kernel = nodes.base.points[nodes.finder.members], kernel
+        self.floor = 0.0 if isinstance(kernel, RadialKernel) else -1.0
+
+    def rows(self, new_points: Array) -> tuple[Array, Array]:
+        values = self._kernel.checked(new_points, self._points)
+        if values.min() < 0:
+            raise ValueError(
+                f"kernel must not be negative in a diffusion, but {self._kernel!r} gave {values.min():.3g}."
+            )
+        return values, np.zeros(len(values))
+
+    def strip(self, rows: slice) -> tuple[Array, Array]:
+        values = self.rows(self._points[rows])[0]
+        kept = values.max(axis=0) > _NEGLIGIBLE * values.max(axis=1).min()
+        return np.flatnonzero(kept), values.T[kept]
+
+
+def default_bandwidth(finder: Finder) -> float:
+    """The rule that `Diffusion` documents, in the base's unit."""
+    n, members = len(finder), finder.members
+    if n <= 16:
+        return float(np.median(finder.measure(members, members)[np.triu_indices(n, 1)])) if n > 1 else 1.0
+    k = min(max(n // 100, 8), 64)
+    typical = float(np.median(finder.nearest(members[:: -(-n // 1024)], k + 1)[0][:, -1]))
+    loneliest = float(finder.nearest(members, 2)[0].max())
+    return min(max(typical, loneliest), 3 * typical) / 2

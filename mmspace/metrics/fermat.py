@@ -1,0 +1,124 @@
+"""The sample Fermat metric."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.isomap import require_connected
+from mmspace.metrics.path_operator import PathOperator
+from mmspace.metrics.sample import Nodes
+from mmspace.metrics.tiers import CAP, Tiers, powered, tier_scales
+from mmspace.paths.detours import graph_by_certificate, graph_by_tree, undetoured
+from mmspace.paths.finders import TreeFinder
+from mmspace.paths.graph import Links
+from mmspace.paths.neighbours import bridged, neighbour_graph, neighbours
+
+
+@dataclass(frozen=True)
+class Fermat(Metric):
+    """The least ``sum(d(x_k, x_k+1) ** alpha)`` over chains of sample points, which favours dense regions.
+
+    The result is that of the complete graph, though only the edges that can matter are kept. A new point
+    may step to any sample point, and no chain passes through it.
+
+    Parameters
+    ----------
+    alpha
+        At least 1. Larger values shun sparse regions more, and tend to single linkage.
+    rooted
+        Whether to take the alpha-th root, which gives distances in the points' own unit.
+    intrinsic_dim
+        If given as l, sums are multiplied by ``n ** ((alpha - 1) / l)``, so that they converge as n grows.
+    n_neighbors
+        If given, chains may use only the edges of this neighbour graph, which gives an upper bound.
+    base
+        The metric d; Euclidean by default.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MetricMeasureSpace([0, 1, 3], metric=mm.Fermat(alpha=2)).distances([0])
+    array([[0., 1., 5.]])
+    """
+
+    alpha: float = 3
+    rooted: bool = False
+    intrinsic_dim: float | None = None
+    n_neighbors: int | None = None
+    base: MetricLike | None = None
+
+    def __post_init__(self) -> None:
+        check_number("alpha", self.alpha, 1)
+        if self.intrinsic_dim is not None:
+            check_number("intrinsic_dim", self.intrinsic_dim)
+        if self.n_neighbors is not None:
+            check_integer("n_neighbors", self.n_neighbors)
+        as_metric("base", self.base)
+
+    def fit(self, points: Array) -> Operator:
+        alpha = float(self.alpha)
+        if alpha == 1 and self.n_neighbors is None:
+            base = fit_metric(as_metric("base", self.base), points)
+            if base.obeys_triangle:  # No detour can win.
+                return base
+        nodes = Nodes.fit(points, self.base)
+        graph, link = self._graph(nodes, alpha)
+        gain = Unit(len(points)) ** ((alpha - 1) / self.intrinsic_dim) if self.intrinsic_dim else Unit()
+
+        def tier(scale: float, rooted: bool) -> PathOperator:
+            unit = nodes.base.unit * Unit(scale)
+            unit = unit * gain ** (1 / alpha) if rooted else unit**alpha * gain
+            linker = partial(_linked, link, scale, alpha, scale == scales[0])
+            power = 1 / alpha if rooted else 1
+            operator = PathOperator(points, powered(graph, scale, alpha), nodes.of_point, unit, linker, power)
+            operator.links_densely = not (nodes.tree or self.n_neighbors)
+            return operator
+
+        scales = tier_scales(graph, alpha)
+        operator: Operator = tier(scales[0], bool(self.rooted))
+        if len(scales) > 1:
+            tiers = [tier(scale, True) for scale in scales]
+            operator = Tiers(tiers, scales, alpha, 1 if self.rooted else alpha, operator.unit)
+        operator.resolved = replace(self, base=nodes.base_metric)
+        return operator
+
+    def for_resample(self) -> "Fermat":
+        return replace(self, n_neighbors=None)  # A part of the sample may not connect.
+
+    def _graph(self, nodes: Nodes, alpha: float) -> tuple[Links, Callable[[Array], Links]]:
+        """A sufficient graph with base lengths, and the rule that links new points to it."""
+        finder = nodes.finder
+        if k := self.n_neighbors:
+            return require_connected(nodes, neighbour_graph(finder, k), k), partial(neighbours, finder, k=k)
+        link = partial(_link_by_tree, nodes, alpha) if nodes.tree else nodes.link_all
+        # Where many edges survive, the tree prunes too little to beat n^2 vectorised comparisons.
+        if nodes.tree and (len(nodes) > 20_000 or nodes.tree.points.shape[1] <= (3 if alpha < 2 else 6)):
+            return graph_by_tree(nodes.tree, alpha), link
+        rough = bridged(finder, neighbour_graph(finder, math.ceil(24 / min(alpha - 0.5, 2))))[0]
+        return graph_by_certificate(finder, rough, alpha), link
+
+
+def _link_by_tree(nodes: Nodes, alpha: float, new_points: Array) -> Links:
+    assert nodes.tree
+    assert isinstance(nodes.finder, TreeFinder)
+    return undetoured(nodes.tree, nodes.finder.locate(new_points), alpha)
+
+
+def _linked(
+    link: Callable[[Array], Links], scale: float, alpha: float, top: bool, new_points: Array
+) -> Links:
+    links = powered(link(new_points), scale, alpha)
+    far = np.minimum.reduceat(links.lengths, links.starts[:-1]) >= CAP
+    if top and far.any():
+        raise ValueError(
+            f"New point {far.argmax()} is so far out that its distance to the power alpha={alpha:g} does not fit in float64."
+        )
+    return links

@@ -1,0 +1,104 @@
+"""Path lengths in a graph that the user gives."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.path_operator import PathOperator
+from mmspace.paths.graph import Links, components, undirected
+
+
+@dataclass(frozen=True, eq=False)
+class PathLength(Metric):
+    """The length of a shortest path along undirected edges between points, given by their indices."""
+
+    tails: Array = field(repr=False)
+    heads: Array = field(repr=False)
+    lengths: Array = field(repr=False)
+
+    def fit(self, points: Array) -> PathOperator:
+        exponent = int(np.frexp(self.lengths.max(initial=0))[1])
+        graph = undirected(len(points), self.tails, self.heads, np.ldexp(self.lengths, -exponent))
+        nodes = np.arange(len(points))
+        check_connected("graph", graph, nodes, "node")
+        return PathOperator(points, graph, nodes, Unit(exponent=exponent))
+
+    def for_resample(self) -> None:
+        return None
+
+
+def check_connected(name: str, graph: Links, nodes: Array, noun: str) -> None:
+    count, labels = components(graph)
+    if count > 1:
+        labels = labels[nodes]
+        largest = np.bincount(labels).argmax()
+        raise ValueError(
+            f"{name} has {count} components: no path joins the {noun}s at positions {np.argmax(labels == largest)} "
+            f"and {np.argmax(labels != largest)}. Join them, or keep the largest, which has "
+            f"{np.sum(labels == largest)} of the {len(nodes)} {noun}s."
+        )
+
+
+def checked_graph(graph: Any, length: str | None) -> tuple[int, PathLength, tuple[Any, ...] | None]:
+    """The size, the metric and the node labels of a networkx graph or a SciPy sparse matrix."""
+    labels = None
+    if sparse.issparse(graph):
+        if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.dtype.kind not in "biuf":
+            raise ValueError(f"graph must be a square matrix of real lengths; got {graph!r}.")
+        entries, size = graph.tocoo(), graph.shape[0]
+        tails, heads, values = entries.row, entries.col, entries.data if length else np.ones(entries.nnz)
+    elif hasattr(graph, "is_directed"):
+        if graph.is_directed():
+            raise ValueError("graph is directed, but a metric is symmetric. Pass graph.to_undirected().")
+        labels, size = tuple(graph), len(graph)
+        position = {label: k for k, label in enumerate(labels)}
+        edges = [(position[u], position[v], data.get(length, 1)) for u, v, data in graph.edges(data=True)]
+        tails, heads, values = zip(*edges) if edges else ((), (), ())
+    else:
+        raise ValueError(
+            f"graph must be a networkx graph or a SciPy sparse matrix; got {type(graph).__name__}. Wrap an "
+            "adjacency matrix in scipy.sparse.csr_array, or pass a matrix of distances to from_matrix."
+        )
+    if not size:
+        raise ValueError("graph has no nodes; give at least one.")
+    lengths = np.array(values if labels is None else [_number(value) for value in values], dtype=np.float64)
+    bad = ~((lengths >= 0) & (lengths < np.inf))
+    if bad.any():
+        e = int(bad.argmax())
+        u, v = (labels[end[e]] if labels else int(end[e]) for end in (tails, heads))
+        raise ValueError(
+            f"graph must have finite lengths of at least 0, but edge ({u!r}, {v!r}) has {values[e]!r}."
+        )
+    return size, PathLength(np.array(tails, dtype=np.int64), np.array(heads, dtype=np.int64), lengths), labels
+
+
+def _number(value: Any) -> float:
+    return float(value) if hasattr(value, "__float__") else np.nan
+
+
+def export_graph(operator: Operator, labels: tuple[Any, ...], masses: Array) -> Any:
+    """The operator's graph for networkx. A copy of a point hangs from the first by an edge of length 0."""
+    import networkx as nx
+
+    form = operator.graph_form()
+    if form is None or len(first := np.unique(form.nodes, return_index=True)[1]) < form.graph.size:
+        raise ValueError(
+            "This space has no graph of its own: its metric uses none, or its paths leave its points. Use "
+            "networkx.from_numpy_array(X.distances()) for the complete graph."
+        )
+    tails, heads = first[form.graph.owners], first[form.graph.targets]
+    lengths = (operator.unit ** (1 / form.power)).convert(form.graph.lengths.copy()).tolist()
+    graph = nx.Graph()
+    graph.add_nodes_from((label, {"mass": mass}) for label, mass in zip(labels, masses.tolist()))
+    graph.add_weighted_edges_from(
+        (labels[i], labels[j], w) for i, j, w in zip(tails, heads, lengths) if i < j
+    )
+    graph.add_weighted_edges_from(
+        (labels[i], labels[j], 0.0) for i, j in enumerate(first[form.nodes]) if i != j
+    )
+    return graph

@@ -1,0 +1,172 @@
+"""Reference manifolds, whose geodesic distances have closed forms."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.types import Array
+from mmspace.metrics.base import Metric, Operator
+
+
+class Manifold(Metric):
+    """The geodesic distance of a compact manifold. Formulas broadcast over all axes but the last."""
+
+    @abstractmethod
+    def canonical(self, points: Array) -> Array:
+        """The points in their standard form, or an error if one is off the manifold."""
+
+    @abstractmethod
+    def distance(self, x: Array, y: Array) -> Array: ...
+
+    @abstractmethod
+    def between(self, x: Array, y: Array, share: float) -> Array:
+        """A point along the short geodesic from x to y."""
+
+    @abstractmethod
+    def grid(self, n: int, columns: int) -> Array:
+        """About n evenly spread points. On a curve, exactly n, in order."""
+
+    @abstractmethod
+    def volume(self, columns: int) -> float: ...
+
+    def dimension(self, columns: int) -> int:
+        return columns
+
+    def fit(self, points: Array) -> "ManifoldOperator":
+        return ManifoldOperator(points, self)
+
+
+class ManifoldOperator(Operator):
+    obeys_triangle = True
+
+    def __init__(self, points: Array, manifold: Manifold) -> None:
+        super().__init__(points)
+        self._manifold, self._canonical = manifold, manifold.canonical(points)
+
+    def _between(self, x: Array, cols: Array) -> Array:
+        out, targets = np.empty((len(x), len(cols))), np.asfortranarray(self._canonical[cols])
+
+        def fill(rows: slice) -> None:
+            out[rows] = self._manifold.distance(x[rows, None], targets)
+
+        parallel_map(fill, row_spans(*out.shape, 2**15))
+        return out
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        return self._between(self._canonical[rows], cols)
+
+    def block_to(self, new_points: Array, cols: Array) -> Array:
+        return self._between(self._manifold.canonical(new_points), cols)
+
+
+def _norm(vectors: Array) -> Array:
+    return np.sqrt(sum(vectors[..., k] ** 2 for k in range(vectors.shape[-1])))
+
+
+@dataclass(frozen=True)
+class Interval(Manifold):
+    """The distance ``|x - y|`` on the segment from 0 to `length`."""
+
+    length: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("length", self.length)
+
+    def canonical(self, points: Array) -> Array:
+        outside = ((points < 0) | (points > self.length * (1 + 1e-7))).any(axis=1) | (points.shape[1] != 1)
+        if outside.any():
+            raise ValueError(
+                f"points must be numbers from 0 to {self.length}, but row {outside.argmax()} is {points[outside][0]}."
+            )
+        return points
+
+    def distance(self, x: Array, y: Array) -> Array:
+        return np.abs(x - y)[..., 0]
+
+    def between(self, x: Array, y: Array, share: float) -> Array:
+        return x + share * (y - x)
+
+    def grid(self, n: int, columns: int) -> Array:
+        return (np.arange(n)[:, None] + 0.5) * (self.length / n)
+
+    def volume(self, columns: int) -> float:
+        return self.length
+
+
+@dataclass(frozen=True)
+class Spherical(Manifold):
+    """The arc length on the unit circle or sphere. Points are directions: their own lengths do not matter.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MetricMeasureSpace([[1, 0], [0, 2]], metric=mm.Spherical()).diameter()
+    1.5707963267948966
+    """
+
+    def canonical(self, points: Array) -> Array:
+        sizes = np.abs(points).max(axis=1, keepdims=True)
+        if points.shape[1] < 2:
+            raise ValueError(
+                "points on a sphere need two columns or more. Turn an angle into its cosine and sine."
+            )
+        if not sizes.all():
+            raise ValueError(f"points on a sphere must have a direction, but row {sizes.argmin()} is zero.")
+        return points / sizes / _norm(points / sizes)[:, None]
+
+    def distance(self, x: Array, y: Array) -> Array:
+        return 2 * np.arctan2(_norm(x - y), _norm(x + y))  # Unlike arccos, accurate at both ends.
+
+    def between(self, x: Array, y: Array, share: float) -> Array:
+        point = x + share * (y - x)
+        return point / _norm(point)[..., None]
+
+    def grid(self, n: int, columns: int) -> Array:
+        if columns > 3:
+            raise ValueError(
+                f"Evenly spread points exist here for the circle and the 2-sphere, not for dim={columns - 1}."
+            )
+        angles = 2 * np.pi * np.arange(n) * (1 / n if columns == 2 else (5**0.5 - 1) / 2)
+        ring = np.column_stack([np.cos(angles), np.sin(angles)])
+        heights = 1 - (2 * np.arange(n) + 1) / n  # Fibonacci's spiral.
+        return ring if columns == 2 else np.column_stack([ring * np.sqrt(1 - heights**2)[:, None], heights])
+
+    def volume(self, columns: int) -> float:
+        return 2 * math.pi ** (columns / 2) / math.gamma(columns / 2)
+
+    def dimension(self, columns: int) -> int:
+        return columns - 1
+
+
+@dataclass(frozen=True)
+class FlatTorus(Manifold):
+    """The Euclidean distance with every coordinate taken modulo `period`."""
+
+    period: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("period", self.period)
+
+    def canonical(self, points: Array) -> Array:
+        return points % self.period % self.period  # The first can round up to the period.
+
+    def _step(self, x: Array, y: Array) -> Array:
+        step = (y - x) / self.period
+        return step - np.rint(step)
+
+    def distance(self, x: Array, y: Array) -> Array:
+        return self.period * _norm(self._step(x, y))
+
+    def between(self, x: Array, y: Array, share: float) -> Array:
+        return self.canonical(x + share * self.period * self._step(x, y))
+
+    def grid(self, n: int, columns: int) -> Array:
+        side = round(n ** (1 / columns))
+        return np.indices((side,) * columns).reshape(columns, -1).T * (self.period / side)
+
+    def volume(self, columns: int) -> float:
+        return self.period**columns

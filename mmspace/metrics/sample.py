@@ -1,0 +1,64 @@
+"""The distinct points of a sample under a base metric, on which a learned metric is built."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.types import Array
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.paths.finders import Finder, TreeFinder
+from mmspace.paths.graph import Links, components, undirected
+from mmspace.paths.kdtree import Tree, build_tree
+from mmspace.paths.neighbours import neighbours
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Point i is node ``of_point[i]``, and node u is point ``finder.members[u]``.
+
+    Points at distance zero are one node. Near nodes have near numbers, which keeps searches in the cache,
+    and the numbering does not depend on the order of the points.
+    """
+
+    base: Operator
+    base_metric: Metric | None
+    finder: Finder
+    of_point: Array
+    tree: Tree | None
+    """The nodes' k-d tree, if the base is Euclidean in low dimension."""
+
+    @classmethod
+    def fit(cls, points: Array, base: MetricLike | None) -> "Nodes":
+        metric = as_metric("base", base)
+        operator = fit_metric(metric, points)
+        first, inverse = merge_copies(points)
+        finder = operator.finder(first)
+        if not operator.separates_points:
+            links = neighbours(finder, first, 1)
+            zero = links.lengths == 0
+            labels = components(
+                undirected(len(first), links.owners[zero], links.targets[zero], links.lengths[zero])
+            )[1]
+            first, inverse = first[np.unique(labels, return_index=True)[1]], labels[inverse]
+        euclidean = isinstance(finder, TreeFinder)
+        tree = build_tree(finder.locate(first) if isinstance(finder, TreeFinder) else points[first])
+        resolved = None if base is None else operator.resolved or metric
+        return cls(
+            operator,
+            resolved,
+            finder.among(first[tree.order]),
+            np.argsort(tree.order)[inverse],
+            tree if euclidean else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.finder)
+
+    def link_all(self, new_points: Array) -> Links:
+        """Links from each new point to every node."""
+        block = self.finder.measure(new_points, self.finder.members)
+        return Links.counted(
+            np.full(len(block), len(self)), np.tile(np.arange(len(self)), len(block)), block.reshape(-1)
+        )

@@ -1,0 +1,1 @@
+"""Neighbour graphs, and the shortest-path engine behind every graph metric."""

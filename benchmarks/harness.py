@@ -1,9 +1,12 @@
 """Timing, memory and table helpers."""
 
+import argparse
+import inspect
 import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 def timed(function):
@@ -45,3 +48,19 @@ def header(*cells):
     print()
     row(*cells)
     print("|---" * len(cells) + "|")
+
+
+def run_parts(description, *parts):
+    """Run the functions named on the command line, or all. One that takes `data` gets that folder."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}; all by default")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    arguments = parser.parse_args()
+    for name in arguments.parts or by_name:
+        if "data" not in inspect.signature(by_name[name]).parameters:
+            by_name[name]()
+        elif arguments.data:
+            by_name[name](arguments.data)
+        else:
+            print(f"\nSkipped {name}, which needs --data.")

@@ -1,7 +1,5 @@
 """The learned metrics, from points to result, each beside its peers."""
 
-import argparse
-
 import networkit
 import numpy as np
 from pydiffmap.diffusion_map import DiffusionMap
@@ -13,7 +11,7 @@ from sklearn.manifold import SpectralEmbedding
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 import mmspace as mm
-from benchmarks.harness import best_of, header, in_new_process, row, timed
+from benchmarks.harness import best_of, header, in_new_process, row, run_parts, timed
 
 Space = mm.MetricMeasureSpace
 
@@ -132,8 +130,4 @@ def percolation():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (all_pairs, fermat, diffusion, percolation)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    for part in parser.parse_args().parts or parts:
-        parts[part]()
+    run_parts(__doc__, all_pairs, fermat, diffusion, percolation)

@@ -197,6 +197,10 @@ class Operator(ABC):
         """The formula in the points' own coordinates, if the distance has one that maps can follow."""
         return None
 
+    def line(self) -> Array | None:
+        """Positions whose differences are the distances, if the space is known to lie on a line."""
+        return None
+
     def geodesic(self, i: int, j: int) -> tuple[Array, Array] | None:
         """The indices (-1 outside the sample) and the points of a shortest path, if there is a graph."""
         return None

@@ -59,5 +59,8 @@ class EuclideanOperator(Operator):
     def coordinates(self) -> Array:
         return self._scaled.copy()
 
+    def line(self) -> Array | None:
+        return self._scaled[:, 0] if self._scaled.shape[1] == 1 else None
+
     def ambient(self) -> Ambient:
         return Ambient(None, 1.0)

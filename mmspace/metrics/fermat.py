@@ -119,6 +119,7 @@ def _linked(
     far = np.minimum.reduceat(links.lengths, links.starts[:-1]) >= CAP
     if top and far.any():
         raise ValueError(
-            f"New point {far.argmax()} is so far out that its distance to the power alpha={alpha:g} does not fit in float64."
+            f"New point {far.argmax()} is so far out that its distance to the power alpha={alpha:g} "
+            "does not fit in float64."
         )
     return links

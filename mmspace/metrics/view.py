@@ -45,6 +45,10 @@ class View(Operator):
     def coordinates(self) -> Array:
         return self.parent.coordinates()[self.kept]
 
+    def line(self) -> Array | None:
+        positions = self.parent.line()
+        return None if positions is None else positions[self.kept]
+
     def ambient(self) -> Ambient | None:
         ambient = self.parent.ambient()
         return ambient and ambient._replace(factor=(self.unit / self.parent.unit).number(ambient.factor))

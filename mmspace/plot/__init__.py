@@ -1,5 +1,6 @@
 """Pictures of results. Each function takes and returns Matplotlib axes, and needs the ``plot`` extra."""
 
+from mmspace.plot.clusters import cells, confidence, stability
 from mmspace.plot.maps import matching
 
-__all__ = ["matching"]
+__all__ = ["cells", "confidence", "matching", "stability"]

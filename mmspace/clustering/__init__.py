@@ -1,0 +1,1 @@
+"""Fréchet k-means on any space, and what is built on it."""

@@ -1,0 +1,139 @@
+"""Given centres: their cost, their Voronoi cells, and the distance between two sets."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.inputs import as_indices
+from mmspace._runtime.powers import scaled_sum
+from mmspace._runtime.threads import row_spans
+from mmspace._runtime.types import TIE, Array
+from mmspace._runtime.units import Unit
+from mmspace.metrics.sets import distances_to_set
+from mmspace.space import MetricMeasureSpace, as_space
+
+
+class Cost(NamedTuple):
+    """The number ``share * scale``, which is turned into a float only when it is read."""
+
+    share: float
+    scale: Unit
+
+    @classmethod
+    def of(cls, X: MetricMeasureSpace, distances: Array, p: float) -> "Cost":
+        """``sum_i w_i distances_i^p``, for distances in the operator's unit."""
+        share, top = scaled_sum(distances, X.weights, p)
+        return cls(share, (X.operator.unit * Unit(top)) ** p)
+
+    def __float__(self) -> float:
+        return self.scale.number(self.share)
+
+    def __str__(self) -> str:
+        try:
+            return f"{float(self):.6g}"
+        except ValueError:
+            return "beyond float64"
+
+
+def as_centers(name: str, centers: Any, X: MetricMeasureSpace) -> Array:
+    indices = as_indices(name, np.asarray(centers), len(X))
+    if not len(indices):
+        raise ValueError(f"{name} is empty; give at least one index.")
+    return indices
+
+
+def kmeans_cost(X: Any, centers: Any, p: float = 2) -> float:
+    """``sum_i w_i d(x_i, centers)^p``, for `centers` given as indices.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.kmeans_cost([0, 1, 10, 13], centers=[0, 2])
+    2.5
+    """
+    X = as_space("X", X)
+    return float(
+        Cost.of(X, X.operator.nearest(as_centers("centers", centers, X))[1], check_number("p", p, 1))
+    )
+
+
+def hausdorff_of(X: MetricMeasureSpace, S: Array, T: Array) -> float:
+    """`hausdorff`, in the operator's unit."""
+    return float(max(distances_to_set(X.operator, S, T).max(), distances_to_set(X.operator, T, S).max()))
+
+
+def hausdorff(X: Any, S: Any, T: Any) -> float:
+    """The Hausdorff distance between two sets of indices: the farthest that a point of either is from the other.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.hausdorff([0, 1, 10, 13], [0, 3], [1, 2])
+    3.0
+    """
+    X = as_space("X", X)
+    S, T = as_centers("S", S, X), as_centers("T", T, X)
+    return X.operator.unit.number(hausdorff_of(X, S, T))
+
+
+@dataclass(frozen=True, eq=False)
+class Voronoi:
+    """The exact cells of some centres.
+
+    Attributes
+    ----------
+    centers
+        As they were given.
+    cells
+        For each centre s, the indices of the points with ``d(x, s) <= d(x, centers) + delta``. They are
+        closed, so a point that ties lies in several.
+    labels
+        The position of each point's nearest centre; the first, at a tie.
+    masses
+        The weight of the points with each label.
+    """
+
+    centers: Array
+    cells: list[Array] = field(repr=False)
+    labels: Array = field(repr=False)
+    masses: Array
+    delta: float
+    _nearest: Array = field(repr=False)
+    _second: Array = field(repr=False)
+    _unit: Unit = field(repr=False)
+
+    @property
+    def distances(self) -> Array:
+        """From each point to its nearest centre."""
+        return self._unit.convert(self._nearest.copy())
+
+    @property
+    def margins(self) -> Array:
+        """How much farther each point's second centre is: the least delta that puts it in another cell."""
+        return self._unit.convert(
+            np.where(self._second <= self._nearest * (1 + TIE), 0, self._second - self._nearest)
+        )
+
+
+def voronoi(X: Any, centers: Any, delta: float = 0) -> Voronoi:
+    """The closed Voronoi cells of `centers`, given as indices, each enlarged by `delta`.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.voronoi([0, 1, 2, 3], centers=[0, 2]).cells
+    [array([0, 1]), array([1, 2, 3])]
+    """
+    X = as_space("X", X)
+    operator, centers = X.operator, as_centers("centers", centers, X)
+    slack = float(Unit(delta) / operator.unit) if check_number("delta", delta, 0) else 0.0
+    labels, nearest = operator.nearest(centers)
+    limits, second, cells = (nearest + slack) * (1 + TIE), np.full(len(X), np.inf), []
+    for piece in row_spans(len(centers), len(X), 2**23):
+        for position, row in enumerate(operator.block(centers[piece], operator.indices), piece.start):
+            cells.append(np.flatnonzero((row <= limits) | (labels == position)))
+            np.minimum(second, row, out=second, where=labels != position)
+    masses = np.bincount(labels, X.weights, len(centers))
+    return Voronoi(centers, cells, labels, masses, float(delta), nearest, second, operator.unit)

@@ -1,0 +1,153 @@
+"""How far the k-means of a space are from those of its limit."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer, check_number, check_rng
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.powers import power_mean
+from mmspace._runtime.threads import serial_blas
+from mmspace._runtime.types import TIE, Array, Seed
+from mmspace.clustering.cells import voronoi
+from mmspace.clustering.means import frechet_means
+from mmspace.clustering.minimisers import list_minimisers
+from mmspace.clustering.solve import BOUND_UP_TO, kmeans
+from mmspace.gromov.isometry import Isometry, check_isometry
+from mmspace.metrics.sets import distances_to_set
+from mmspace.space import MetricMeasureSpace, as_space
+
+
+@dataclass(frozen=True, eq=False)
+class KMeansComparison:
+    """One-sided errors between the minimisers of a space and those of a limit, in the limit's distances.
+
+    Attributes
+    ----------
+    center_error
+        The largest, over minimisers S_n of the space, of the Hausdorff distance from h(S_n) to the nearest
+        minimiser of the limit.
+    cell_error
+        The largest, over cells V of those h(S_n), of the least ``max_{v in V} d(v, W)`` over cells W of the
+        limit's minimisers. All cells are closed, and drawn in the limit.
+    excess
+        The most by which the p-th root of the cost of an h(S_n) in the limit exceeds that of the best.
+    is_exact
+        Whether both lists of minimisers are proved complete. If not, the errors are those of the sets found.
+    centers, limit_centers
+        The two lists, as indices into the space and into the limit.
+    isometry
+        The defects of h.
+    """
+
+    center_error: float
+    cell_error: float
+    excess: float
+    is_exact: bool
+    centers: list[Array] = field(repr=False)
+    limit_centers: list[Array] = field(repr=False)
+    isometry: Isometry = field(repr=False)
+    _optimisation_gap: float = field(repr=False)
+
+    @property
+    def bound(self) -> float:
+        """A bound on `excess`: stretch + shrinkage + covering radius + 2 W_p, plus any gap in the space's proof."""
+        r = self.isometry
+        return r.stretch + r.shrinkage + r.covering_radius + 2 * r.measure_gap + self._optimisation_gap
+
+
+def _radius(X: MetricMeasureSpace, centers: Array, p: float) -> float:
+    return X.operator.unit.number(power_mean(X.operator.nearest(centers)[1], X.weights, p))
+
+
+def _minimisers(
+    X: MetricMeasureSpace, k: int, p: float, exact: bool, deadline: Deadline, rng: np.random.Generator
+) -> tuple[list[Array], bool, float]:
+    """The best sets found, whether they are all, and how far their radius may be above the least."""
+    if k == 1:
+        return list(frechet_means(X, p)[:, None]), True, 0.0
+    listed: list[Array] = []
+    if exact or len(X) <= BOUND_UP_TO:
+        found = list_minimisers(X, k, p, 0, 10_000, deadline, most_nodes=np.inf if exact else 1e6 / len(X))
+        if found.is_complete:
+            return found.centers, True, 0.0
+        listed = found.centers
+    best = kmeans(X, k, p=p, rng=rng, progress=False)
+    radius = _radius(X, best.centers, p)
+    centers = listed if listed and _radius(X, listed[0], p) <= radius * (1 + TIE) else [best.centers]
+    return centers, False, radius * (1 - best._lower_share ** (1 / p))
+
+
+def _center_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -> float:
+    width = max(map(len, true))
+    points, where = np.unique([np.resize(S, width) for S in true], return_inverse=True)
+    blocks = (X.operator.block(S, points)[:, where.reshape(len(true), width)] for S in mapped)
+    return max(np.maximum(D.min(axis=2).max(axis=0), D.min(axis=0).max(axis=1)).min() for D in blocks)
+
+
+def _cells(X: MetricMeasureSpace, sets: list[Array]) -> list[Array]:
+    return list({cell.tobytes(): cell for S in sets for cell in voronoi(X, S).cells}.values())
+
+
+def _cell_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -> float:
+    cells = _cells(X, mapped)
+    members, starts = np.concatenate(cells), np.cumsum([0, *map(len, cells[:-1])])
+    errors = np.full(len(cells), np.inf)
+    for W in _cells(X, true):
+        gaps = distances_to_set(X.operator, X.operator.indices, W)
+        np.minimum(errors, np.maximum.reduceat(gaps[members], starts), out=errors)
+    return float(errors.max())
+
+
+def compare_kmeans(
+    Xn: Any,
+    X: Any,
+    n_clusters: int,
+    h: Any = None,
+    *,
+    p: float = 2,
+    exact: bool = False,
+    time_limit: float | None = None,
+    rng: Seed = None,
+) -> KMeansComparison:
+    """Compare the k-means and Voronoi cells of a space `Xn` with those of a limit `X`.
+
+    These are the errors of Theorems 2.1, 2.6 and 2.7 of Groisman, Jonckheere, Serres and Sued (2026), which
+    tend to 0 when the spaces converge in the measured Gromov-Hausdorff sense.
+
+    Parameters
+    ----------
+    h
+        The index in `X` of each point of `Xn`. By default it is the nearest point by coordinates.
+    exact
+        Whether to list all minimisers, whatever that takes. By default they are listed up to 1500 points,
+        with limited work.
+    time_limit
+        Seconds after which listing stops.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.compare_kmeans([0, 1, 10, 11, 11], [0, 1, 2, 10, 11, 12], n_clusters=2)
+    >>> r.center_error, r.cell_error, r.is_exact, r.excess <= r.bound
+    (1.0, 0.0, True, True)
+    """
+    Xn, X = as_space("Xn", Xn), as_space("X", X)
+    k, p = check_integer("n_clusters", n_clusters), check_number("p", p, 1)
+    deadline, generator = Deadline(time_limit), check_rng(rng)
+    isometry, unit = check_isometry(Xn, X, h, p=p), X.operator.unit
+    with serial_blas():
+        found, complete, gap = _minimisers(Xn, k, p, exact, deadline, generator)
+        true, also_complete, _ = _minimisers(X, k, p, exact, deadline, generator)
+        mapped = [np.unique(isometry.h[S]) for S in found]
+        return KMeansComparison(
+            unit.number(_center_error(X, mapped, true)),
+            unit.number(_cell_error(X, mapped, true)) if k > 1 else 0.0,
+            max(max(_radius(X, S, p) for S in mapped) - _radius(X, true[0], p), 0.0),
+            complete and also_complete,
+            found,
+            true,
+            isometry,
+            gap,
+        )

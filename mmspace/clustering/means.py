@@ -1,0 +1,71 @@
+"""Fréchet means: the best single centres."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.powers import power_mean
+from mmspace._runtime.threads import parallel_map, serial_blas
+from mmspace._runtime.types import TIE, Array
+from mmspace.space import MetricMeasureSpace, as_space
+
+
+class Means(NamedTuple):
+    """The best centres found, and a lower bound on any centre's radius in the operator's unit."""
+
+    indices: Array
+    lower: float
+    complete: bool
+
+
+def search_means(X: MetricMeasureSpace, p: float, most_rows: float, deadline: Deadline) -> Means:
+    """Read rows of distances until the triangle inequality rules the other points out.
+
+    The radius ``R(y) = (sum_i w_i d(y, i)^p)^(1/p)`` is at least the p-norm of ``d(x, .) - d(x, y)``, for any x.
+    """
+    operator, weights, n = X.operator, X.weights, len(X)
+    radii, lower = np.full(n, np.inf), np.zeros(n)
+    waiting, count, read = np.random.default_rng(0).permutation(n), 8, 0
+
+    def measure(sources: Array) -> tuple[Array, Array]:
+        rows, bound = operator.block(sources, operator.indices), np.zeros(len(waiting))
+        found = np.array([power_mean(row, weights, p) for row in rows])
+        for row, radius in zip(rows, found) if operator.obeys_triangle and len(waiting) > 64 else ():
+            t = row[waiting]
+            np.maximum(bound, np.abs(t - radius), out=bound)
+            if p >= 2:
+                mean = weights @ row
+                np.maximum(bound, np.sqrt((t - mean) ** 2 + weights @ (row - mean) ** 2), out=bound)
+        return found, bound
+
+    with serial_blas():
+        while len(waiting) and not (read and (read >= most_rows or deadline.passed)):
+            first = int(lower[waiting].argmin())
+            waiting[[0, first]] = waiting[[first, 0]]
+            sources, waiting = np.split(waiting, [len(waiting) if n <= 256 else count])
+            found, bounds = zip(
+                *parallel_map(measure, np.array_split(sources, 1 if n <= 256 else min(4, len(sources))))
+            )
+            radii[sources], read = np.concatenate(found), read + len(sources)
+            lower[waiting] = np.maximum(lower[waiting], np.max(bounds, axis=0))
+            before, waiting = len(waiting), waiting[lower[waiting] <= radii.min() * (1 + 1e-11)]
+            if before - len(waiting) < count:  # Little is being pruned, so larger blocks are cheaper.
+                count = min(2 * count, max(2**25 // n, 8), 2048)
+    bound = min(radii.min(), lower[waiting].min(initial=np.inf))
+    return Means(np.flatnonzero(radii <= radii.min() * (1 + TIE / p + 1e-15)), float(bound), not len(waiting))
+
+
+def frechet_means(X: Any, p: float = 2) -> Array:
+    """The indices of every point y that minimises ``sum_i w_i d(y, i)^p``, copies included. It is exact.
+
+    Where the metric is known to obey the triangle inequality, most points are ruled out unread.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.frechet_means([0, 1, 2, 3, 14], p=1), mm.frechet_means([0, 1, 2, 3], p=2)
+    (array([2]), array([1, 2]))
+    """
+    return search_means(as_space("X", X), check_number("p", p, 1), np.inf, Deadline(None)).indices

@@ -1,0 +1,118 @@
+"""Every minimiser of the k-means cost."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.threads import serial_blas
+from mmspace._runtime.types import TIE, Array, ConvergenceWarning
+from mmspace.clustering.cells import Cost
+from mmspace.clustering.solve import Solver, clustering_of
+from mmspace.medoids.sites import MatrixSites
+from mmspace.space import MetricMeasureSpace, as_space
+
+
+@dataclass(frozen=True, eq=False)
+class Minimisers:
+    """Sets of centres, cheapest first.
+
+    Attributes
+    ----------
+    centers
+        A list of index arrays, each in increasing order.
+    is_complete
+        Whether the list is proved to hold every set asked for, and no other.
+    """
+
+    centers: list[Array]
+    is_complete: bool
+    _costs: list[Cost] = field(repr=False)
+
+    @property
+    def costs(self) -> Array:
+        return np.array([float(cost) for cost in self._costs])
+
+    @property
+    def cost(self) -> float:
+        """The least of `costs`."""
+        return float(self._costs[0])
+
+
+def all_kmeans(
+    X: Any,
+    n_clusters: int,
+    *,
+    p: float = 2,
+    tol: float = 0,
+    max_solutions: int = 10_000,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+) -> Minimisers:
+    """List every minimiser of the cost of `kmeans`, by branch and bound.
+
+    Copies of a point count once, under their lowest index. If `n_clusters` centres can cover every point that
+    has mass, those points are the one set listed.
+
+    Parameters
+    ----------
+    tol
+        Also list the sets that cost at most ``1 + tol`` times the least.
+    max_solutions, time_limit
+        Past either, the search stops and the result is not complete.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> len(mm.all_kmeans(mm.datasets.circle(12), n_clusters=3).centers)
+    28
+    """
+    X, k, p = as_space("X", X), check_integer("n_clusters", n_clusters), check_number("p", p, 1)
+    check_integer("max_solutions", max_solutions)
+    deadline = Deadline(time_limit)
+    with serial_blas(), progress_bar(None, "all_kmeans", progress) as bar:
+        result = list_minimisers(X, k, p, check_number("tol", tol, 0), max_solutions, deadline, bar)
+    if not result.is_complete:
+        limit = f"time_limit={time_limit}" if deadline.passed else f"max_solutions={max_solutions}"
+        warnings.warn(
+            f"all_kmeans stopped at {limit}, so its list is not complete.", ConvergenceWarning, stacklevel=2
+        )
+    return result
+
+
+def list_minimisers(
+    X: MetricMeasureSpace,
+    k: int,
+    p: float,
+    tol: float,
+    most: int,
+    deadline: Deadline,
+    bar: Any = None,
+    most_nodes: float = np.inf,
+) -> Minimisers:
+    solver = Solver(MatrixSites.of(X.operator, X.weights), k, p, np.random.default_rng(0), deadline)
+    points, best = solver.sites.points, solver.best_of(4, 0, bar)
+    if not best.total[0]:
+        only = clustering_of(X, points[best.centers], p, True)
+        return Minimisers([only.centers], True, [only._cost])
+    brancher = solver.brancher(best, tol)
+    while (
+        brancher.advance()
+        and brancher.n_nodes < most_nodes
+        and (len(brancher.found) <= most or len(brancher.listed()) <= most)
+    ):
+        if bar is not None:
+            bar.update()
+    least = clustering_of(X, points[brancher.best], p, True)._cost
+    ratios = [
+        (cost / brancher.upper, sorted(points[list(centers)].tolist())) for centers, cost in brancher.listed()
+    ]
+    ratios = sorted((1.0 if ratio <= 1 + TIE else ratio, centers) for ratio, centers in ratios)
+    costs = [least._replace(share=least.share * ratio) for ratio, _ in ratios[:most]]
+    return Minimisers(
+        [np.array(centers) for _, centers in ratios[:most]], brancher.finished and len(ratios) <= most, costs
+    )

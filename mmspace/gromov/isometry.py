@@ -1,0 +1,260 @@
+"""How far a given map is from an isometry of measures."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.compile import kernel
+from mmspace._runtime.threads import parallel_map, serial_blas, spans
+from mmspace._runtime.types import TIE, Array
+from mmspace._runtime.units import Unit
+from mmspace.gromov.gap import measure_gap
+from mmspace.metrics.euclidean import EuclideanOperator
+from mmspace.metrics.sets import distances_to_set, strips
+from mmspace.space import MetricMeasureSpace, as_index_map, as_space
+
+
+class _Extreme(NamedTuple):
+    """A pair, its two distances in the operators' units, and by how much one exceeds the other."""
+
+    excess: float
+    i: int
+    j: int
+    source: float
+    image: float
+
+
+@kernel
+def _extremes_in(A: Array, B: Array, scale: float) -> tuple[int, int]:
+    """The positions of the largest and the least ``B - scale * A``."""
+    high = low = 0.0
+    stretched = shrunk = 0
+    for k in range(len(A)):
+        change = B[k] - scale * A[k]
+        if change > high:
+            high, stretched = change, k
+        if change < low:
+            low, shrunk = change, k
+    return stretched, shrunk
+
+
+def _extremes(
+    X: MetricMeasureSpace, Y: MetricMeasureSpace, h: Array, scale: float
+) -> tuple[_Extreme, _Extreme]:
+    """The pairs most stretched and most shrunk."""
+    x, y = X.operator, Y.operator
+
+    def strip(rows: slice) -> list[_Extreme]:
+        A = np.asarray(x.block(x.indices[rows], x.indices[rows.start :]), dtype=np.float64)
+        B = np.asarray(y.block(h[rows], h[rows.start :]), dtype=np.float64)
+        pairs = (divmod(k, A.shape[1]) for k in _extremes_in(A.ravel(), B.ravel(), scale))
+        return [
+            _Extreme(abs(B[i, j] - scale * A[i, j]), rows.start + i, rows.start + j, A[i, j], B[i, j])
+            for i, j in pairs
+        ]
+
+    stretched, shrunk = zip(*parallel_map(strip, spans(len(X), strips(len(X), len(X)))))
+    return max(stretched, key=lambda e: e.excess), max(shrunk, key=lambda e: e.excess)
+
+
+def _best_scale(X: MetricMeasureSpace, Y: MetricMeasureSpace, h: Array) -> float:
+    """The scale of least distortion. That is convex in it, so each pass adds two cutting planes."""
+    few = np.unique(np.linspace(0, len(X) - 1, 64).astype(np.int64))
+    scale = (
+        float(Y.operator.block(h[few], h[few]).max() / (X.operator.block(few, few).max() or np.inf)) or 1.0
+    )
+    cuts = np.empty((0, 2))
+    for _ in range(64):
+        found = _extremes(X, Y, h, scale)
+        worst = max(e.excess for e in found)
+        if worst <= np.abs(cuts @ [-scale, 1]).max(initial=0) * (1 + TIE):
+            break
+        cuts = np.vstack([cuts, [(e.source, e.image) for e in found]])
+        sums = (cuts[:, None] + cuts).reshape(
+            -1, 2
+        )  # At the best scale, one pair's stretch is another's shrinkage.
+        options = np.append(sums[sums[:, 0] > 0, 1] / sums[sums[:, 0] > 0, 0], scale)
+        scale = float(options[np.abs(cuts[:, 1] - options[:, None] * cuts[:, 0]).max(axis=1).argmin()])
+    return scale
+
+
+def nearest_by_coordinates(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
+    if X.points.shape[1:] != Y.points.shape[1:] or (
+        X.points.ndim == 1 and not np.isin(X.points, Y.points).all()
+    ):
+        raise ValueError(
+            f"h=None needs two spaces with the same coordinates; their points have shapes {X.points.shape} and "
+            f"{Y.points.shape}. Pass h, such as the f of gromov_hausdorff(X, Y)."
+        )
+    if np.array_equal(X.points, Y.points):
+        return np.arange(len(X))
+    points = X.operator.points
+    if X.columns and Y.columns and sorted(X.columns) == sorted(set(Y.columns)):
+        points = points[:, [X.columns.index(name) for name in Y.columns]]
+    target = EuclideanOperator(Y.operator.points)
+    return target.finder(target.indices).nearest(points, 1)[1][:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Isometry:
+    """The exact defects of a map h: X -> Y, in the distances of Y.
+
+    Attributes
+    ----------
+    h
+        The map, as an index array.
+    scale
+        What the distances of X were multiplied by.
+    stretch, shrinkage
+        The most that h lengthens a distance, and the most that it shortens one.
+    worst_pair
+        Two points of X that attain `distortion`.
+    covering_radius, farthest
+        The largest distance from a point of Y to the image, and that point.
+    """
+
+    h: Array = field(repr=False)
+    scale: float
+    distortion: float
+    stretch: float = field(repr=False)
+    shrinkage: float = field(repr=False)
+    worst_pair: tuple[int, int]
+    covering_radius: float
+    farthest: int
+    _pushed: Array = field(repr=False)
+    _Y: MetricMeasureSpace = field(repr=False)
+    _p: float = field(repr=False)
+
+    @property
+    def epsilon(self) -> float:
+        """The larger of `distortion` and `covering_radius`."""
+        return max(self.distortion, self.covering_radius)
+
+    @property
+    def gh_upper(self) -> float:
+        """``distortion / 2 + covering_radius``, an upper bound on the Gromov-Hausdorff distance."""
+        return self.distortion / 2 + self.covering_radius
+
+    def is_isometry(self, eps: float) -> bool:
+        """Whether h is an eps-isometry: both defects are strictly below `eps`."""
+        return self.epsilon < check_number("eps", eps, 0)
+
+    @cached_property
+    def _gap(self) -> tuple[float, bool]:
+        return measure_gap(self._Y.operator, self._pushed, self._Y.weights, self._p)
+
+    @property
+    def measure_gap(self) -> float:
+        """The Wasserstein distance from the pushed measure to that of Y. It is computed when first read."""
+        return self._Y.operator.unit.number(self._gap[0])
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `measure_gap` is exact. Past about 5000 points a side, it is an upper bound."""
+        return self._gap[1]
+
+
+def check_isometry(X: Any, Y: Any, h: Any = None, *, rescale: bool = False, p: float = 1) -> Isometry:
+    """Measure the distortion ``max |d(x, x') - d(h x, h x')|``, the covering radius and the measure gap of a map.
+
+    The first two take O(n) memory.
+
+    Parameters
+    ----------
+    X, Y
+        Spaces, or bare points under the Euclidean metric.
+    h
+        The index in Y of each point's image. By default it is the nearest point by coordinates.
+    rescale
+        Whether to multiply the distances of X by the scale of least distortion.
+    p
+        The exponent of the Wasserstein distance.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.check_isometry([0, 2], [-1, 0, 3, 4], h=[1, 2])
+    >>> r.distortion, r.covering_radius, r.measure_gap, r.is_isometry(1.5)
+    (1.0, 1.0, 0.5, True)
+    """
+    X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
+    h = nearest_by_coordinates(X, Y) if h is None else as_index_map("h", h, X, Y)
+    unit, ratio = Y.operator.unit, X.operator.unit / Y.operator.unit
+    with serial_blas():
+        scale = _best_scale(X, Y, h) if rescale else float(ratio)
+        stretched, shrunk = _extremes(X, Y, h, scale)
+        gaps = distances_to_set(Y.operator, Y.operator.indices, np.unique(h))
+    worst = max(stretched, shrunk, key=lambda e: e.excess)
+    return Isometry(
+        h,
+        (Unit() / ratio).number(scale) if rescale else 1.0,
+        unit.number(worst.excess),
+        unit.number(stretched.excess),
+        unit.number(shrunk.excess),
+        (worst.i, worst.j),
+        unit.number(gaps.max()),
+        int(gaps.argmax()),
+        np.bincount(h, X.weights, len(Y)),
+        Y,
+        p,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """How near each space of a sequence is to a limit, in the measured Gromov-Hausdorff sense.
+
+    Attributes
+    ----------
+    sizes, epsilons, measure_gaps
+        One entry a space. The sequence converges if the last two tend to 0.
+    checks
+        Each space's `Isometry`.
+    """
+
+    sizes: Array
+    epsilons: Array
+    measure_gaps: Array
+    checks: list[Isometry] = field(repr=False)
+
+    def within(self, eps: float) -> Array:
+        """For each space, whether its map is an eps-isometry with a measure gap below `eps`."""
+        return np.maximum(self.epsilons, self.measure_gaps) < check_number("eps", eps, 0)
+
+
+def check_convergence(
+    spaces: Iterable[Any],
+    limit: Any,
+    maps: Sequence[Any] | None = None,
+    *,
+    rescale: bool = False,
+    p: float = 1,
+) -> Convergence:
+    """`check_isometry` from each of `spaces` to `limit`, by the index arrays `maps` or by coordinates.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> grids = [mm.datasets.interval(n) for n in (3, 9, 27)]
+    >>> mm.check_convergence(grids, mm.datasets.interval(81)).within(0.1)
+    array([False,  True,  True])
+    """
+    spaces, limit = list(spaces), as_space("limit", limit)
+    if maps is not None and len(maps) != len(spaces):
+        raise ValueError(
+            f"maps must hold one index array for each of the {len(spaces)} spaces; got {len(maps)}."
+        )
+    checks = [
+        check_isometry(X, limit, None if maps is None else maps[k], rescale=rescale, p=p)
+        for k, X in enumerate(spaces)
+    ]
+    return Convergence(
+        np.array([len(c.h) for c in checks]),
+        np.array([c.epsilon for c in checks]),
+        np.array([c.measure_gap for c in checks]),
+        checks,
+    )

@@ -1,0 +1,1 @@
+"""The swap search for k centres, on an operator and its weights."""

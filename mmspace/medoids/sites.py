@@ -1,0 +1,131 @@
+"""A space as the swap search sees it: weighted sites, and a way to scan their distances."""
+
+import threading
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from mmspace._runtime.settings import reserve, settings
+from mmspace._runtime.threads import parallel_map, spans
+from mmspace._runtime.types import Array
+from mmspace.medoids.swaps import PRICE, Assignment, GraphScan, TableScan, visit
+from mmspace.metrics.base import GraphForm, Operator
+from mmspace.metrics.sets import Distinct
+from mmspace.paths.dijkstra import Workspace
+
+MATRIX_UP_TO = 3000
+"""Up to this many points, forming the matrix pays for itself over the restarts."""
+
+_EXHAUSTIVE_UP_TO = 20_000
+
+
+class Sites(ABC):
+    """Site s is point ``points[s]``, or -1 if it cannot be a centre. Distances are scanned ones to the `power`."""
+
+    power = 1.0
+    batch = 256
+    """The most candidates in one call."""
+
+    def __init__(self, points: Array, weights: Array) -> None:
+        self.points, self.weights = points, weights
+        self.exhaustive = len(points) <= _EXHAUSTIVE_UP_TO
+        """Whether trying every site is affordable."""
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @abstractmethod
+    def scan(self, a: Assignment, candidates: Array) -> TableScan | GraphScan:
+        """A scan that knows these candidates and the centres, for this thread."""
+
+    def visit(self, a: Assignment, candidates: Array, mode: int) -> Array:
+        return visit(self.scan(a, candidates), a, candidates, mode)
+
+    def prices(self, a: Assignment, candidates: Array) -> Array:
+        pieces = spans(len(candidates), max(self.batch // 8, 1))
+        return np.concatenate(parallel_map(lambda s: self.visit(a, candidates[s], PRICE), pieces))
+
+
+class MatrixSites(Sites):
+    def __init__(self, points: Array, weights: Array, matrix: Array) -> None:
+        super().__init__(points, weights)
+        self.matrix, self._scan = matrix, TableScan(matrix, np.arange(len(matrix)))
+        self.exhaustive, self.batch = True, 512
+
+    @classmethod
+    def of(cls, operator: Operator, weights: Array) -> "MatrixSites":
+        reserve(32 * len(operator) ** 2, f"Clustering {len(operator)} points on their matrix")
+        distinct = Distinct.of(operator, weights)
+        return cls(distinct.points, distinct.weights, distinct.matrix)
+
+    def scan(self, a: Assignment, candidates: Array) -> TableScan:
+        return self._scan
+
+
+class RowSites(Sites):
+    """Rows are computed for a batch of candidates at a time, and those of the centres are kept."""
+
+    def __init__(self, operator: Operator, weights: Array) -> None:
+        super().__init__(operator.indices, weights)
+        self._operator, self._local = operator, threading.local()
+        self.batch = int(np.clip(2**24 // len(weights), 8, 256))
+
+    def prices(self, a: Assignment, candidates: Array) -> Array:
+        def price(piece: slice) -> Array:
+            rows = np.empty(len(self), dtype=np.int64)
+            rows[candidates[piece]] = np.arange(piece.stop - piece.start)
+            return visit(TableScan(self._rows(candidates[piece]), rows), a, candidates[piece], PRICE)
+
+        return np.concatenate(parallel_map(price, spans(len(candidates), max(self.batch // 16, 4))))
+
+    def _rows(self, sites: Array) -> Array:
+        return np.ascontiguousarray(self._operator.block(sites, self.points), dtype=np.float64)
+
+    def scan(self, a: Assignment, candidates: Array) -> TableScan:
+        size, local = len(a.centers) + self.batch, self._local
+        if len(getattr(local, "held", ())) != size:
+            reserve(
+                8 * size * len(self), f"The distances from {len(a.centers)} centres to {len(self)} points"
+            )
+            local.held, local.scan = (
+                np.full(size, -1),
+                TableScan(np.empty((size, len(self))), np.zeros(len(self), dtype=np.int64)),
+            )
+        wanted = np.union1d(a.centers[a.centers >= 0], candidates)
+        missing = np.setdiff1d(wanted, local.held)
+        free = np.flatnonzero(~np.isin(local.held, wanted))[: len(missing)]
+        if len(missing):
+            local.held[free], local.scan.rows[missing], local.scan.table[free] = (
+                missing,
+                free,
+                self._rows(missing),
+            )
+        return local.scan
+
+
+class GraphSites(Sites):
+    """The nodes of a graph, on which a pruned search replaces the row."""
+
+    def __init__(self, form: GraphForm, weights: Array) -> None:
+        points = np.full(form.graph.size, -1)
+        nodes, first = np.unique(form.nodes, return_index=True)
+        points[nodes] = first
+        super().__init__(points, np.bincount(form.nodes, weights, len(points)))
+        self._graph, self._local = form.graph, threading.local()
+        self.power, self.exhaustive, self.batch = form.power, False, 128 if len(points) < 300_000 else 32
+
+    def scan(self, a: Assignment, candidates: Array) -> GraphScan:
+        if not hasattr(self._local, "scan"):
+            self._local.scan = GraphScan(self._graph, np.empty(len(self)), Workspace.of(len(self)))
+        self._local.scan.labels[:] = a.distances[1]
+        return self._local.scan
+
+
+def sites_of(operator: Operator, weights: Array) -> Sites:
+    weights, n = weights.copy(), len(operator)
+    if n <= MATRIX_UP_TO and 32 * n * n <= settings.memory_budget:
+        return MatrixSites.of(operator, weights)
+    if operator.stored is not None:
+        return MatrixSites(operator.indices, weights, operator.stored)
+    form = operator.graph_form()
+    return GraphSites(form, weights) if form else RowSites(operator, weights)

@@ -1,0 +1,52 @@
+"""Questions about sets of points that any operator can answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.types import TIE, Array
+from mmspace.metrics.base import Operator
+
+
+def distances_to_set(operator: Operator, S: Array, T: Array) -> Array:
+    """From each point of S to the nearest of T."""
+    if min(len(S), len(T)) > 2 and operator.graph_form():
+        return operator.nearest(T)[1][S]
+    return operator.finder(T).nearest(S, 1)[0][:, 0]
+
+
+def strips(n_rows: int, n_cols: int) -> int:
+    """How many rows to ask for at a time: few enough for O(n) memory, and enough for a graph's sweeps."""
+    return min(max(2**20 // n_cols, min(2**23 // n_cols, 256), 8), n_rows)
+
+
+class Distinct(NamedTuple):
+    """The points that are left when those at distance zero are merged."""
+
+    points: Array
+    """The lowest index of each."""
+    position: Array
+    """Which of them each of the operator's points is, or -1 if it was left out."""
+    weights: Array
+    matrix: Array
+
+    @classmethod
+    def of(cls, operator: Operator, weights: Array, *, massless: bool = True) -> "Distinct":
+        """In an order that does not depend on that of the points."""
+        order = np.argsort(merge_copies(operator.points).inverse, kind="stable")
+        order = order if massless else order[weights[order] > 0]
+        matrix, n = operator.matrix_of(order), len(order)
+        twins = (matrix == 0).argmax(axis=1)
+        for i in np.flatnonzero(twins != np.arange(n)):
+            twins[i] = twins[twins[i]] if np.allclose(matrix[i], matrix[twins[i]], rtol=TIE, atol=0) else i
+        kept, site = np.unique(twins, return_inverse=True)
+        points, position = np.full(len(kept), len(weights)), np.full(len(weights), -1)
+        np.minimum.at(points, site, order)
+        position[order] = site
+        return cls(
+            points,
+            position,
+            np.bincount(site, weights[order]),
+            matrix if len(kept) == n else matrix[np.ix_(kept, kept)],
+        )

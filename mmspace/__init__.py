@@ -13,7 +13,14 @@ from mmspace.clustering.quantize import Quantization, quantize
 from mmspace.clustering.solve import Clustering, kmeans
 from mmspace.clustering.stability import Stability, StabilityAt, stability
 from mmspace.datasets.percolation import percolation_ball
+from mmspace.gromov.bounds import MemoliBounds, memoli_bounds
+from mmspace.gromov.coupling import Coupling
+from mmspace.gromov.distortion import cycle_loss, distortion, lipschitz_constant
+from mmspace.gromov.hausdorff import GromovHausdorff, gromov_hausdorff
 from mmspace.gromov.isometry import Convergence, Isometry, check_convergence, check_isometry
+from mmspace.gromov.monge import Monge, bgm, gromov_monge
+from mmspace.gromov.unbalanced import unbalanced_gromov_wasserstein
+from mmspace.gromov.wasserstein import gromov_wasserstein
 from mmspace.kernels.base import Kernel
 from mmspace.kernels.discrepancy import mmd
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
@@ -41,6 +48,7 @@ __all__ = [
     "Clustering",
     "Convergence",
     "ConvergenceWarning",
+    "Coupling",
     "Covering",
     "Diffusion",
     "Euclidean",
@@ -49,6 +57,7 @@ __all__ = [
     "FlatTorus",
     "Gaussian",
     "Geodesic",
+    "GromovHausdorff",
     "Interval",
     "Isomap",
     "Isometry",
@@ -59,9 +68,11 @@ __all__ = [
     "Linear",
     "Loss",
     "Matching",
+    "MemoliBounds",
     "Metric",
     "MetricMeasureSpace",
     "Minimisers",
+    "Monge",
     "MultiscaleGaussian",
     "Net",
     "Operator",
@@ -76,23 +87,32 @@ __all__ = [
     "Terms",
     "Voronoi",
     "all_kmeans",
+    "bgm",
     "check_convergence",
     "check_isometry",
     "compare_kmeans",
     "configure",
     "covering_number",
+    "cycle_loss",
     "datasets",
     "delta_net",
+    "distortion",
     "frechet_means",
     "gmmd",
     "gmmd_loss",
+    "gromov_hausdorff",
+    "gromov_monge",
+    "gromov_wasserstein",
     "hausdorff",
     "kmeans",
     "kmeans_cost",
+    "lipschitz_constant",
     "load_matching",
+    "memoli_bounds",
     "mmd",
     "percolation_ball",
     "quantize",
     "stability",
+    "unbalanced_gromov_wasserstein",
     "voronoi",
 ]

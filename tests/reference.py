@@ -1,5 +1,7 @@
 """The plain NumPy formulas that the library is tested against."""
 
+import itertools
+
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
@@ -74,3 +76,57 @@ def diffusion(eta, t, count, walk=False):
     values, vectors = np.linalg.eigh(eta / np.sqrt(np.outer(degrees, degrees)))
     scale = np.sqrt(degrees.sum() / degrees)[:, None] if walk else np.sqrt(len(eta))
     return (scale * vectors * abs(values) ** t)[:, ::-1][:, :count]
+
+
+def all_maps(n, m):
+    return np.array(list(itertools.product(range(m), repeat=n)))
+
+
+def pushed(maps, a, m):
+    return np.eye(m)[maps].transpose(0, 2, 1) @ a
+
+
+def p_mean(gaps, a, b, p):
+    return gaps.max(axis=(-2, -1)) if p == np.inf else (a @ gaps**p @ b) ** (1 / p)
+
+
+def own_distortions(A, a, B, F, p):
+    return p_mean(abs(A - B[F[:, :, None], F[:, None]]), a, a, p)
+
+
+def cross_distortions(A, a, B, b, F, G, p):
+    """One row an f, one column a g."""
+    return p_mean(abs(A[:, G].transpose(1, 0, 2) - B[F][:, None]), a, b, p)
+
+
+def gromov_hausdorff(A, B):
+    F, G = all_maps(len(A), len(B)), all_maps(len(B), len(A))
+    own = np.maximum.outer(own_distortions(A, None, B, F, np.inf), own_distortions(B, None, A, G, np.inf))
+    return np.maximum(own, cross_distortions(A, None, B, None, F, G, np.inf)).min() / 2
+
+
+def preserving(a, b):
+    F = all_maps(len(a), len(b))
+    return F[np.isclose(pushed(F, a, len(b)), b).all(axis=1)]
+
+
+def pair_objective(A, a, B, b, F, G, p):
+    own = np.add.outer(own_distortions(A, a, B, F, p), own_distortions(B, b, A, G, p))
+    return own + cross_distortions(A, a, B, b, F, G, p)
+
+
+def gw_loss(A, B, T, p):
+    return np.einsum("ij,kl,ikjl", T, T, abs(A[:, :, None, None] - B) ** p)
+
+
+def gw_minimum(A, a, B, b, p):
+    """The least loss among the stationary points of every face of the couplings."""
+    n, m = len(a), len(b)
+    Q = (abs(A[:, None, :, None] - B[None, :, None, :]) ** p).reshape(n * m, -1)
+    sums, best = np.vstack([np.kron(np.eye(n), np.ones(m)), np.kron(np.ones(n), np.eye(m))]), np.inf
+    for face in all_maps(n * m, 2)[1:].astype(bool):
+        system = np.block([[Q[face][:, face], sums[:, face].T], [sums[:, face], np.zeros((n + m, n + m))]])
+        t = np.linalg.lstsq(system, np.r_[np.zeros(face.sum()), a, b])[0][: face.sum()]
+        if t.min() > -1e-12 and np.allclose(sums[:, face] @ t, np.r_[a, b], atol=1e-10, rtol=0):
+            best = min(best, t @ Q[face][:, face] @ t)
+    return max(best, 0) ** (1 / p)

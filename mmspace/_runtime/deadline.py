@@ -13,3 +13,7 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return time.monotonic() > self._end
+
+    @property
+    def left(self) -> float:
+        return max(self._end - time.monotonic(), 0.0)

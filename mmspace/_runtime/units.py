@@ -24,6 +24,11 @@ class Unit:
         (a, i), (b, j) = math.frexp(self.factor), math.frexp(self.divisor)
         return a / b, self.exponent + i - j
 
+    @property
+    def log2(self) -> float:
+        mantissa, exponent = self._split()
+        return math.log2(mantissa) + exponent
+
     def __mul__(self, other: "Unit") -> "Unit":
         (a, i), (b, j) = self._split(), other._split()
         return Unit(a * b, i + j)

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.rows import merge_copies
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import spans
@@ -136,7 +137,7 @@ def covering_number(X: Any, eps: float, *, exact: bool = False, time_limit: floa
         balls.data[:] = 1
         options = {
             "mip_rel_gap": 0,
-            "time_limit": np.inf if time_limit is None else check_number("time_limit", time_limit, 0),
+            "time_limit": Deadline(time_limit).left,
         }
         found = milp(
             ones, integrality=ones, bounds=(0, 1), constraints=LinearConstraint(balls, 1), options=options

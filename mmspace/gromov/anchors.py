@@ -38,11 +38,20 @@ class Anchoring:
 
 
 def search_anchors(
-    A: Array, a: Array, B: Array, b: Array, count: int, *, n_anchors: int = 16, width: int = 256
+    A: Array,
+    a: Array,
+    B: Array,
+    b: Array,
+    count: int,
+    *,
+    n_anchors: int = 16,
+    width: int = 256,
+    whole: bool = True,
 ) -> list[Anchoring]:
     """Up to `count` anchorings that differ from each other, best first.
 
-    `A` and `B` are float64 distance matrices on a common scale, and `a` and `b` their measures.
+    `A` and `B` are float64 distance matrices on a common scale, and `a` and `b` their measures. Unless
+    X is to match the `whole` of Y, a point need not resemble its image.
     """
     x_profiles, y_profiles = _profiles(A, a), _profiles(B, b)
     # A light point is often an outlier, with no counterpart in Y.
@@ -51,7 +60,7 @@ def search_anchors(
     chosen, rows = farthest_points(lambda i: A[heavy[i], heavy], start, n_anchors)
     sources = heavy[chosen]
     radius = 0.5 * float(rows[:-1, chosen[-1]].min()) if len(chosen) > 1 else 0.0
-    priors = ((x_profiles[sources, None] - y_profiles) ** 2).sum(axis=2)
+    priors = whole * ((x_profiles[sources, None] - y_profiles) ** 2).sum(axis=2)
 
     images, costs = np.arange(len(B))[:, None], priors[0]
     for t, source in enumerate(sources):

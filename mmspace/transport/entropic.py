@@ -57,7 +57,7 @@ def sinkhorn(costs: Array, a: Array, b: Array, epsilon: float, exact: Transport 
         if np.abs(K.sum(axis=1) - a).sum() < _TOL:
             break
         f += _newton_step(K, a, b)
-    coupling = _rounded(K, a, b)
+    coupling = rounded(K, a, b)
     return Entropic(coupling, float(np.vdot(coupling, costs)) + epsilon * kl(coupling, np.outer(a, b)))
 
 
@@ -82,9 +82,10 @@ def _newton_step(K: Array, a: Array, b: Array) -> Array:
     return 0 * step
 
 
-def _rounded(K: Array, a: Array, b: Array) -> Array:
-    """Trim the rows that are over, and spread what is then missing. No column of `K` is over."""
-    K *= np.minimum(a / K.sum(axis=1), 1)[:, None]
+def rounded(K: Array, a: Array, b: Array) -> Array:
+    """A near `K` with exact marginals: trim the rows and columns that are over, and spread what is missing."""
+    K *= (a / np.maximum(K.sum(axis=1), a))[:, None]
+    K *= b / np.maximum(K.sum(axis=0), b)
     rows, cols = np.maximum(a - K.sum(axis=1), 0), np.maximum(b - K.sum(axis=0), 0)
     return K + np.outer(rows / rows.sum(), cols) if rows.sum() > 1e-15 else K
 

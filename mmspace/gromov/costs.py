@@ -1,0 +1,109 @@
+"""The sums of ``|A[i, k] - B[j, l]| ** p`` from which every Gromov-type objective is made."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from mmspace._runtime.compile import helper, kernel
+from mmspace._runtime.powers import power, power_mean
+from mmspace._runtime.threads import parallel_map, row_spans, spans
+from mmspace._runtime.types import Array
+from mmspace.gromov.matrices import Problem
+from mmspace.metrics.sets import strips
+from mmspace.transport.exact import Plan
+
+Block = Callable[[Array, Array], Array]
+
+
+@helper
+def add_powers(value: float, line: Array, weight: float, p: float, out: Array) -> None:
+    """``out += weight * |value - line| ** p``. Each usual exponent has a loop that vectorises."""
+    if p == 1:
+        for j in range(len(out)):
+            out[j] += weight * abs(value - line[j])
+    elif p == 2:
+        for j in range(len(out)):
+            out[j] += weight * (value - line[j]) ** 2
+    elif p == 3:
+        for j in range(len(out)):
+            out[j] += weight * abs(value - line[j]) ** 3
+    else:
+        for j in range(len(out)):
+            out[j] += weight * power(abs(value - line[j]), p)
+
+
+@kernel
+def _sum_powers(P: Array, Q: Array, weights: Array, p: float, first: int, out: Array) -> None:
+    for start in range(0, len(P), 32):
+        for i in range(len(out)):
+            for k in range(start, min(start + 32, len(P))):
+                add_powers(P[k, first + i], Q[k], weights[k], p, out[i])
+
+
+def power_costs(P: Array, Q: Array, weights: Array, p: float) -> Array:
+    """``out[i, j] = sum_k weights[k] |P[k, i] - Q[k, j]| ** p``."""
+    out = np.zeros((P.shape[1], Q.shape[1]))
+    if p == 2 and out.size * len(P) > 10**5:
+        left = np.vstack([-2 * weights[:, None] * P, weights @ P**2, np.ones(len(out))])
+        right = np.vstack([Q, np.ones(Q.shape[1]), weights @ Q**2])
+        parallel_map(lambda rows: np.matmul(left[:, rows].T, right, out=out[rows]), spans(len(out), 256))
+    else:
+        P, Q, weights = (np.ascontiguousarray(array) for array in (P, Q, weights))
+        parallel_map(
+            lambda rows: _sum_powers(P, Q, weights, p, rows.start, out[rows]),
+            row_spans(len(out), Q.size, 2**24),
+        )
+    return out
+
+
+def field(problem: Problem, plan: Plan, p: float) -> Array:
+    """``out[i, j] = sum_kl plan[k, l] |A[i, k] - B[j, l]| ** p``: half the gradient of the plan's loss."""
+    A, _, B, _ = problem
+    pieces = row_spans(len(plan.rows), len(A) + len(B), 2**23) or [slice(0, 0)]
+    return functools.reduce(
+        np.add, (power_costs(A[plan.rows[s]], B[plan.cols[s]], plan.masses[s], p) for s in pieces)
+    )
+
+
+def dense_field(problem: Problem, coupling: Array, p: float) -> Array:
+    """`field`, for a coupling with many entries."""
+    A, _, B, _ = problem
+    if p != 2:
+        return field(problem, Plan.of(coupling, 1e-15 / coupling.size), p)
+    return (A**2 @ coupling.sum(axis=1))[:, None] + B**2 @ coupling.sum(axis=0) - 2 * (A @ coupling @ B)
+
+
+def graph_of(f: Array, masses: Array) -> Plan:
+    """The pairs (i, f i)."""
+    return Plan(np.arange(len(f)), f, masses)
+
+
+def flipped(plan: Plan) -> Plan:
+    return Plan(plan.cols, plan.rows, plan.masses)
+
+
+def mismatch(A: Block, B: Block, first: Plan, second: Plan, p: float) -> float:
+    """The p-mean of ``|A(i, k) - B(j, l)|`` over pairs (i, j) of `first` and (k, l) of `second`, in strips."""
+
+    def strip(rows: slice) -> tuple[float, float]:
+        gaps = A(first.rows[rows], second.rows) - B(first.cols[rows], second.cols)
+        top, masses = float(np.abs(gaps, out=gaps).max()), first.masses[rows]
+        if p == np.inf or not top:
+            return top, 1.0
+        gaps /= top
+        with np.errstate(under="ignore"):
+            return top, float(masses @ (gaps if p == 1 else np.power(gaps, p, out=gaps)) @ second.masses)
+
+    tops, shares = np.array(
+        parallel_map(strip, spans(len(first.rows), strips(len(first.rows), len(second.rows))))
+    ).T
+    return float(tops.max()) if p == np.inf else power_mean(tops, shares, p)
+
+
+def plan_mismatch(problem: Problem, first: Plan, p: float, second: Plan | None = None) -> float:
+    """`mismatch` on a problem's matrices; of a plan with itself by default."""
+    A, _, B, _ = problem
+    return mismatch(
+        lambda i, k: A[i].take(k, axis=1), lambda j, k: B[j].take(k, axis=1), first, second or first, p
+    )

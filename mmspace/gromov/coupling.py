@@ -1,0 +1,52 @@
+"""The result of the Gromov-Wasserstein solvers."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmspace._runtime.types import Array
+from mmspace.space import MetricMeasureSpace
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """Bounds on a distance over couplings, and the coupling that attains the upper one.
+
+    Attributes
+    ----------
+    value, lower
+        The objective of `coupling`, rooted and without any entropy term, and a lower bound on its minimum.
+    is_exact
+        Whether they meet.
+    converged
+        Whether the descent met its stopping rule.
+    coupling
+        The (n, m) array of masses.
+    """
+
+    value: float
+    lower: float
+    is_exact: bool
+    converged: bool
+    coupling: Array = field(repr=False)
+    X: MetricMeasureSpace = field(repr=False)
+    Y: MetricMeasureSpace = field(repr=False)
+
+    def barycentric_maps(self) -> tuple[Array, Array]:
+        """For each point of X the mean of the points of Y that it is coupled with, and the reverse.
+
+        A space that has no points of its own lends its `coordinates`. A point without mass follows its nearest
+        neighbour.
+        """
+        return _means(self.coupling, self.X, self.Y), _means(self.coupling.T, self.Y, self.X)
+
+
+def _means(coupling: Array, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Array:
+    masses = coupling.sum(axis=1)
+    rows = np.arange(len(masses))
+    if not masses.all():
+        coupled = np.flatnonzero(masses)
+        rows = np.where(masses > 0, rows, coupled[source.operator.nearest(coupled)[0]])
+    return (coupling @ (target.points if target.points.ndim == 2 else target.coordinates()))[rows] / masses[
+        rows, None
+    ]

@@ -1,0 +1,92 @@
+"""Exact measurements of given index maps, in O(n + m) memory."""
+
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.threads import parallel_map, serial_blas, spans
+from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.gromov.costs import Block, flipped, graph_of, mismatch
+from mmspace.metrics.sets import strips
+from mmspace.space import MetricMeasureSpace, as_index_map, as_space
+from mmspace.transport.exact import Plan
+
+
+def _blocks(X: MetricMeasureSpace, unit: Unit) -> Block:
+    ratio = X.operator.unit / unit
+    return lambda rows, cols: ratio.convert(np.asarray(X.operator.block(rows, cols), dtype=np.float64))
+
+
+def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1) -> float:
+    """How much index maps change distances.
+
+    For f alone this is Delta_X(f), the p-mean of ``|d(x, x') - d(f x, f x')|``. With g it is the sum of that,
+    of Delta_Y(g), and of Delta_XY, the p-mean of ``|d(x, g y) - d(f x, y)|``. With ``p=math.inf`` each mean is the
+    largest value, massless points included.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.distortion([0, 1], [0, 3], f=[0, 1]), mm.distortion([0, 1], [0, 3], f=[0, 1], g=[0, 1])
+    (1.0, 3.0)
+    """
+    X, Y = as_space("X", X), as_space("Y", Y)
+    p = p if isinstance(p, float) and p == np.inf else check_number("p", p, 1)
+
+    def pairs(name: str, h: Any, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Plan:
+        plan = graph_of(as_index_map(name, h, source, target), source.weights)
+        return plan if p == np.inf else Plan(*(part[plan.masses > 0] for part in plan))
+
+    forward = pairs("f", f, X, Y)
+    terms = [(forward, forward)]
+    if g is not None:
+        backward = flipped(pairs("g", g, Y, X))
+        terms += [(backward, backward), (forward, backward)]
+    unit = max(X.operator.unit, Y.operator.unit, key=lambda unit: unit.log2)
+    with serial_blas():
+        return unit.number(sum(mismatch(_blocks(X, unit), _blocks(Y, unit), *term, p) for term in terms))
+
+
+def _mean_step(X: MetricMeasureSpace, h: Array) -> float:
+    moved = np.flatnonzero((h != X.operator.indices) & (X.weights > 0))
+    sums = parallel_map(
+        lambda s: X.weights[moved[s]] @ X.operator.block(moved[s], h[moved[s]]).diagonal(),
+        spans(len(moved), 256),
+    )
+    return X.operator.unit.number(float(np.sum(sums)))
+
+
+def cycle_loss(X: Any, Y: Any, f: Any, g: Any) -> float:
+    """The mean of ``d(x, g f x)`` plus the mean of ``d(y, f g y)``, for index maps.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.cycle_loss([0, 1], [0, 3], f=[0, 1], g=[0, 0])
+    2.0
+    """
+    X, Y = as_space("X", X), as_space("Y", Y)
+    f, g = as_index_map("f", f, X, Y), as_index_map("g", g, Y, X)
+    return _mean_step(X, g[f]) + _mean_step(Y, f[g])
+
+
+def lipschitz_constant(X: Any, Y: Any, f: Any) -> float:
+    """The largest ``d(f x, f x') / d(x, x')`` of an index map; infinite if it parts two copies of a point.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.lipschitz_constant([0, 1, 3], [0, 3, 4], f=[0, 1, 2])
+    3.0
+    """
+    X, Y = as_space("X", X), as_space("Y", Y)
+    f, x, y = as_index_map("f", f, X, Y), X.operator, Y.operator
+
+    def strip(rows: slice) -> float:
+        before, after = x.block(x.indices[rows], x.indices[rows.start :]), y.block(f[rows], f[rows.start :])
+        with np.errstate(divide="ignore"):
+            return float(np.divide(after, before, out=after, where=after > 0).max())
+
+    return (y.unit / x.unit).number(max(parallel_map(strip, spans(len(X), strips(len(X), len(X))))))

@@ -1,0 +1,153 @@
+"""Branch and bound over index maps, and over pairs of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.compile import kernel
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.powers import power
+from mmspace._runtime.settings import reserve
+from mmspace._runtime.threads import row_spans
+from mmspace._runtime.types import Array
+from mmspace.gromov.costs import add_powers
+from mmspace.gromov.matrices import GAP, Problem
+
+MOST_POINTS = 64
+
+
+class Budget:
+    """Arithmetic and time for a proof. Once either is `spent`, the search that asked is not complete."""
+
+    def __init__(self, work: float, deadline: Deadline) -> None:
+        self._work, self._deadline, self.spent = work, deadline, False
+
+    def allows(self, work: float) -> bool:
+        self._work -= work
+        self.spent = self.spent or self._work < 0 or self._deadline.passed
+        return not self.spent
+
+
+@kernel
+def _children(
+    problem: Problem, capacities: Array, p: float, partial: Array, limit: float
+) -> tuple[Array, Array]:
+    """Extend maps of the first d points by one more. Keep those whose loss may stay within `limit`, with bounds."""
+    A, a, B, _ = problem
+    (count, d), n, m = partial.shape, len(A), len(B)
+    maps, bounds, size = np.empty((count * m, d + 1), dtype=np.uint8), np.empty(count * m), 0
+    table, room, line = np.empty((n, m)), np.empty(m), np.empty(m)
+    for f in partial:
+        loss = 0.0
+        table[d:] = 0
+        for y in range(m):
+            room[y] = capacities[y]
+        for k in range(d):
+            room[f[k]] -= a[k]
+            for i in range(k):
+                loss += 2 * a[i] * a[k] * power(abs(A[i, k] - B[f[i], f[k]]), p)
+            for i in range(d, n):
+                add_powers(A[i, k], B[f[k]], 2 * a[i] * a[k], p, table[i])
+        for y in range(m):
+            if room[y] < a[d]:
+                continue
+            bound, i = loss + table[d, y], d + 1
+            while i < n and bound <= limit:
+                for z in range(m):
+                    line[z] = table[i, z] if room[z] - a[d] * (z == y) >= a[i] else np.inf
+                add_powers(A[i, d], B[y], 2 * a[i] * a[d], p, line)
+                least = np.inf
+                for z in range(m):
+                    least = min(least, line[z])
+                bound, i = bound + least, i + 1
+            if bound <= limit:
+                for k in range(d):
+                    maps[size, k] = f[k]
+                maps[size, d], bounds[size] = y, bound
+                size += 1
+    return maps[:size], bounds[:size]
+
+
+class Maps(NamedTuple):
+    """Index maps, one a row, and what each costs by itself."""
+
+    maps: Array
+    costs: Array
+
+    def sorted(self, limit: float = np.inf) -> "Maps":
+        order = np.argsort(self.costs, kind="stable")[: (self.costs <= limit).sum()]
+        return Maps(self.maps[order], self.costs[order])
+
+
+class MapSearch:
+    """Yields the maps whose distortion is at most `limit`, which may be lowered along the way."""
+
+    def __init__(self, problem: Problem, p: float, limit: float, budget: Budget, *, preserving: bool) -> None:
+        A, a, B, b = problem
+        self._order = order = np.lexsort((-A @ a, -a.round(14)))
+        self._problem = Problem(A[np.ix_(order, order)], a[order], B, b)
+        self._capacities = b * (1 + GAP) if preserving else np.full(len(b), 2.0)
+        self._p, self._budget, self.limit = p, budget, min(limit, 2.0)
+
+    def __iter__(self) -> Iterator[Maps]:
+        n, m = self._problem.shape
+        stack, most = [Maps(np.empty((1, 0), dtype=np.uint8), np.zeros(1))], 1
+        while stack:
+            maps, bounds = stack.pop()
+            if len(maps) > most:
+                stack.append(Maps(maps[most:], bounds[most:]))
+            limit = self.limit**self._p
+            maps = maps[:most][bounds[:most] <= limit]
+            if not self._budget.allows(len(maps) * n * m * (n + m) / 4 + 2e4):
+                return
+            children = Maps(*_children(self._problem, self._capacities, self._p, maps, limit)).sorted()
+            if len(children.maps) and children.maps.shape[1] == n:
+                yield Maps(children.maps[:, np.argsort(self._order)], children.costs ** (1 / self._p))
+            elif len(children.maps):
+                stack.append(children)
+            most = min(most + most // 4 + 1, 2 * 10**7 // (n * m * (n + m)) + 1)
+
+    def all(self) -> Maps:
+        found, count = [Maps(np.empty((0, len(self._order)), dtype=np.uint8), np.empty(0))], 0
+        for batch in self:
+            found.append(batch)
+            reserve(48 * len(self._order) * (count := count + len(batch.maps)), f"Listing {count} maps")
+        return Maps(*map(np.concatenate, zip(*found))).sorted()
+
+
+@kernel
+def _best_partners(problem: Problem, p: float, F: Maps, G: Maps, limit: float) -> tuple[float, int, int]:
+    A, a, B, b = problem
+    table, first, second = np.empty((len(B), len(A))), -1, -1
+    for s in range(len(F.maps)):
+        table[:], floor = 0, 0.0
+        for j in range(len(B)):
+            for i in range(len(A)):
+                add_powers(B[F.maps[s, i], j], A[i], a[i] * b[j], p, table[j])
+            floor += table[j].min()
+        floor = F.costs[s] + floor ** (1 / p)
+        for t in range(len(G.maps)):
+            if floor + G.costs[t] >= limit:
+                break
+            cross = 0.0
+            for j in range(len(B)):
+                cross += table[j, G.maps[t, j]]
+            if cross < power(limit - F.costs[s] - G.costs[t], p):
+                limit, first, second = F.costs[s] + G.costs[t] + cross ** (1 / p), s, t
+    return limit, first, second
+
+
+def best_pair(
+    problem: Problem, p: float, F: Maps, G: Maps, limit: float, budget: Budget
+) -> tuple[Array, Array] | None:
+    """The f and g of least ``cost(f) + cost(g) + Delta_XY(f, g)``, if that is below `limit`. Both lists are sorted."""
+    best, each = None, problem.B.size * len(problem.A) + G.maps.size // 8
+    for rows in row_spans(len(F.maps) if len(G.maps) else 0, each, 2**24):
+        if F.costs[rows.start] + G.costs[0] >= limit or not budget.allows(each * (rows.stop - rows.start)):
+            break
+        some = Maps(np.ascontiguousarray(F.maps[rows]), F.costs[rows])
+        limit, s, t = _best_partners(problem, p, some, Maps(np.ascontiguousarray(G.maps), G.costs), limit)
+        if s >= 0:
+            best = some.maps[s].astype(np.int64), G.maps[t].astype(np.int64)
+    return best

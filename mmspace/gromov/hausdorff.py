@@ -1,0 +1,190 @@
+"""The Gromov-Hausdorff distance."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer
+from mmspace._runtime.compile import helper, kernel
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.threads import parallel_map, serial_blas, spans
+from mmspace._runtime.types import Array
+from mmspace.gromov import costs
+from mmspace.gromov.covering import MOST_PAIRS, find_correspondence
+from mmspace.gromov.descent import Effort, anchor_plans, descend
+from mmspace.gromov.enumeration import Budget
+from mmspace.gromov.isomorphism import find_isometry
+from mmspace.gromov.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
+from mmspace.gromov.minimax import Correspondence
+from mmspace.gromov.monge import DEFAULT_WORK, report_unproved
+from mmspace.space import as_space
+from mmspace.transport.exact import Plan
+
+
+@dataclass(frozen=True, eq=False)
+class GromovHausdorff:
+    """Bounds on the Gromov-Hausdorff distance, and the maps that attain the upper one.
+
+    Attributes
+    ----------
+    lower, upper
+        The upper bound is half the largest of the distortions of f and g and their codistortion.
+    is_exact
+        Whether the bounds meet.
+    f, g
+        Index arrays, from X to Y and back.
+    """
+
+    lower: float
+    upper: float
+    is_exact: bool
+    f: Array = field(repr=False)
+    g: Array = field(repr=False)
+
+    @property
+    def value(self) -> float:
+        """The upper bound."""
+        return self.upper
+
+
+@helper
+def _reach(S: Array, T: Array, worst: float, limit: float) -> float:
+    """The larger of `worst` and the farthest that sorted S lies from sorted T. It stops at `limit`."""
+    j = len(T) - 1
+    for i in range(len(S) - 1, -1, -1):
+        while j and T[j - 1] >= S[i]:
+            j -= 1
+        worst = max(worst, min(abs(T[j] - S[i]), abs(T[max(j - 1, 0)] - S[i])))
+        if worst >= limit:
+            break
+    return worst
+
+
+@kernel
+def _least_alike(rows: Array, others: Array, guesses: Array, bound: float) -> float:
+    """The larger of `bound` and the farthest that a row is from all `others`, in Hausdorff distance on the line."""
+    for i in range(len(rows)):
+        least = np.inf
+        for k in range(len(others)):
+            other = others[(guesses[i] + k) % len(others)]
+            least = min(least, _reach(other, rows[i], _reach(rows[i], other, 0.0, least), least))
+            if least <= bound:
+                break
+        bound = max(bound, least)
+    return bound
+
+
+def _lower_bound(problem: Problem, f: Array, g: Array) -> float:
+    """On the distortion. Partners have nearly the same sets of distances, and so nearly the same eccentricity."""
+    A, B = np.sort(problem.A), np.sort(problem.B)
+    bound = abs(A.max() - B.max())
+    for rows, others, guesses in (A, B, f), (B, A, g):
+        for piece in spans(len(rows), 2**27 // others.size):
+            bound = _least_alike(rows[piece], others, guesses[piece], bound)
+    return bound
+
+
+def nearest_maps(problem: Problem, plan: Plan) -> tuple[Array, Array]:
+    """The maps that best keep the distances to the pairs of a plan, and then to a sample of their own pairs."""
+    for _ in range(3):
+        table = costs.field(problem, plan, 2)
+        f, g = table.argmin(axis=1), table.argmin(axis=0)
+        i, j = (np.arange(0, n, n // 64 + 1) for n in problem.shape)
+        plan = Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j)))
+    return f, g
+
+
+def _searched(problem: Problem, n_init: int, deadline: Deadline) -> tuple[Correspondence, float]:
+    if (f := find_isometry(problem)) is not None and bounds_meet(
+        0, (copy := Correspondence(problem, f, np.argsort(f))).distortion
+    ):
+        return copy, 0.0
+    size = max(problem.shape)
+    plans = anchor_plans(
+        problem, n_init * (1 if size <= 6 else 8 if size <= 150 else 4 if size <= 1500 else 2)
+    )
+
+    def balanced(plan: Plan) -> Correspondence:
+        # Copies of a sample pair off one to one, which nearest points do not know.
+        effort = Effort(max_iter=10, tol=1e-3, deadline=deadline)
+        coupling = descend(problem, plan, 2, effort).plan.dense(problem.shape)
+        return Correspondence(problem, coupling.argmax(axis=1), coupling.argmax(axis=0))
+
+    found = parallel_map(
+        lambda plan: Correspondence(problem, *nearest_maps(problem, plan)), plans, threaded=size > 100
+    )
+    if size > 6 and len(problem.a) == len(problem.b):
+        order = np.argsort([c.distortion for c in found], kind="stable")[: None if size <= 150 else n_init]
+        found += parallel_map(balanced, [plans[k] for k in order], threaded=size > 100)
+    found = sorted({c.distortion: c for c in found}.values(), key=lambda c: c.distortion)
+    lower, patience = _lower_bound(problem, *found[0].maps), min(size, 12)
+    hopeful = [
+        c for c in found[: n_init * (1 if size > 150 else 2)] if c.distortion <= 2 * found[0].distortion
+    ]
+    return min(
+        parallel_map(lambda c: c.improve(lower, patience, deadline), hopeful, threaded=size > 50),
+        key=lambda c: c.distortion,
+    ), lower
+
+
+def _proved(
+    problem: Problem, best: Correspondence, lower: float, budget: Budget, deadline: Deadline
+) -> tuple[Correspondence, float]:
+    """Easy targets come first, so that the lower bound has risen if the budget runs out."""
+    shares = [0.5] * 3 * (max(problem.shape) > 8)
+    while not bounds_meet(lower, best.distortion) and not budget.spent:
+        target = (
+            lower + shares.pop() * (best.distortion - lower)
+            if shares
+            else best.distortion * (1 - GAP / 2) - ZERO / 2
+        )
+        if found := find_correspondence(problem, target, budget):
+            best = Correspondence(problem, *found).improve(lower, 4, deadline)
+        elif not budget.spent:
+            lower = target
+    return best, lower
+
+
+def gromov_hausdorff(
+    X: Any, Y: Any, *, exact: bool = False, n_init: int = 3, time_limit: float | None = None
+) -> GromovHausdorff:
+    """Half the least distortion of a correspondence between two spaces. Masses play no part.
+
+    The upper bound is from the anchor search and a local search. The lower is from each point's set of distances,
+    which includes the bounds from diameters and eccentricities.
+
+    Parameters
+    ----------
+    exact
+        Whether to go on to a proof by branch and bound, for n m <= 10,000. That can take exponential time. Up to
+        about 10 points a side are proved in any case.
+    n_init
+        How many of the best starts are improved on large spaces. Small ones get twice as many.
+    time_limit
+        Seconds after which the bounds so far are returned.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.gromov_hausdorff([0, 1, 2], [0, 2])
+    GromovHausdorff(lower=0.5, upper=0.5, is_exact=True)
+    """
+    deadline = Deadline(time_limit)
+    with serial_blas():
+        matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12, massless=True)
+        A, _, B, _ = matrices.problem
+        problem = Problem(A, np.full(len(A), 1 / len(A)), B, np.full(len(B), 1 / len(B)))
+        best, lower = _searched(problem, check_integer("n_init", n_init), deadline)
+        if len(A) * len(B) <= MOST_PAIRS:
+            best, lower = _proved(
+                problem, best, lower, Budget(np.inf if exact else DEFAULT_WORK, deadline), deadline
+            )
+    if not (is_exact := bounds_meet(lower, best.distortion)):
+        report_unproved("gromov_hausdorff", exact, deadline, f"n m <= {MOST_PAIRS}")
+    lower, upper = (
+        matrices.unit.number(bound / 2) for bound in (best.distortion if is_exact else lower, best.distortion)
+    )
+    return GromovHausdorff(
+        lower, upper, is_exact, matrices.lift(best.maps[0]), matrices.lift(best.maps[1], 1)
+    )

@@ -1,0 +1,131 @@
+"""Local search for a correspondence of small distortion.
+
+A correspondence is a list of couples ``(u[c], v[c])``. Each has one fixed end, so that every point is in some
+couple. Two couples *conflict* if their distances differ by more than a target, and the search moves free ends
+until none do. A couple that stays in conflict grows heavier, which drives the search out of local minima.
+"""
+
+import numpy as np
+
+from mmspace._runtime.compile import helper, kernel
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.types import Array
+from mmspace.gromov.matrices import GAP, ZERO, Problem
+
+
+@kernel
+def _count_conflicts(A: Array, B: Array, u: Array, v: Array, target: float) -> tuple[Array, float]:
+    """Each couple's conflicts, and the distortion."""
+    conflicts, worst = np.zeros(len(u), dtype=np.int64), 0.0
+    for c in range(len(u)):
+        x, y, count = A[u[c]], B[v[c]], 0
+        for k in range(c):
+            gap = abs(x[u[k]] - y[v[k]])
+            worst, count = max(worst, gap), count + (gap > target)
+            conflicts[k] += gap > target
+        conflicts[c] += count
+    return conflicts, worst
+
+
+@helper
+def _move(
+    fixed: Array, D: Array, free: Array, c: int, target: float, weights: Array, conflicts: Array
+) -> None:
+    """Give couple c, whose fixed end is at distances `fixed` from the others', its best free end."""
+    now, size, least = D[free[c]], len(free), 0.0
+    weights_of_c, weights[c] = weights[c], 0.0
+    for k in range(size):
+        least += weights[k] * (abs(fixed[k] - now[free[k]]) > target)
+    best, spread = free[c], np.inf
+    for y in range(len(D)):
+        row, load, worst, k = D[y], 0.0, 0.0, 0
+        while k < size and load <= least and y != free[c]:
+            gap = abs(fixed[k] - row[free[k]]) * (k != c)
+            load, worst, k = load + weights[k] * (gap > target), max(worst, gap), k + 1
+        if k == size and (load < least or (load == least and worst < spread)):
+            best, least, spread = y, load, worst
+    row, weights[c] = D[best], weights_of_c
+    for k in range(size):
+        if k != c:
+            before, after = abs(fixed[k] - now[free[k]]) > target, abs(fixed[k] - row[free[k]]) > target
+            conflicts[k] += np.int64(after) - np.int64(before)
+            conflicts[c] += np.int64(after) - np.int64(before)
+            weights[k] += after
+    free[c] = best
+
+
+@kernel
+def _sweep(
+    A: Array,
+    B: Array,
+    u: Array,
+    v: Array,
+    moves_v: Array,
+    target: float,
+    weights: Array,
+    conflicts: Array,
+    draws: Array,
+) -> None:
+    fixed, troubled = np.empty(len(u)), np.empty(len(u), dtype=np.int64)
+    for draw in draws:
+        count = 0
+        for c in range(len(u)):
+            troubled[count] = c
+            count += conflicts[c] > 0
+        if not count:
+            return
+        c = troubled[int(draw * count)]
+        own, ends, other, free = (A, u, B, v) if moves_v[c] else (B, v, A, u)
+        for k in range(len(u)):
+            fixed[k] = own[ends[c], ends[k]]
+        _move(fixed, other, free, c, target, weights, conflicts)
+
+
+class Correspondence:
+    """The maps f and g, with their distortion ``max(dis f, dis g, codis)``."""
+
+    def __init__(self, problem: Problem, f: Array, g: Array) -> None:
+        self._A, self._B, (n, m) = problem.A, problem.B, problem.shape
+        # In a random order, the first few couples rule most moves out.
+        self._rng = np.random.default_rng(0)
+        self._order = self._rng.permutation(n + m)
+        self._u, self._v = (
+            np.append(*ends)[self._order].astype(np.uint32) for ends in ((np.arange(n), g), (f, np.arange(m)))
+        )
+        self.distortion = _count_conflicts(self._A, self._B, self._u, self._v, np.inf)[1]
+
+    @property
+    def maps(self) -> tuple[Array, Array]:
+        back, n = np.argsort(self._order), len(self._A)
+        return self._v[back[:n]].astype(np.int64), self._u[back[n:]].astype(np.int64)
+
+    def _reach(self, target: float, patience: int, deadline: Deadline) -> bool:
+        u, v, moves_v = self._u.copy(), self._v.copy(), self._order < len(self._A)
+        conflicts, weights = _count_conflicts(self._A, self._B, u, v, target)[0], np.ones(len(u))
+        fewest, idle = np.inf, 0
+        while total := conflicts.sum():
+            fewest, idle = (total, 0) if total < 0.95 * fewest else (fewest, idle + 1)
+            if idle >= patience or deadline.passed:
+                return False
+            _sweep(
+                self._A,
+                self._B,
+                u,
+                v,
+                moves_v,
+                target,
+                weights,
+                conflicts,
+                self._rng.random(min(len(u), 200)),
+            )
+        self._u, self._v, self.distortion = u, v, _count_conflicts(self._A, self._B, u, v, np.inf)[1]
+        return True
+
+    def improve(self, lower: float, patience: int, deadline: Deadline) -> "Correspondence":
+        """Aim lower by a share that shrinks at each failure."""
+        for share in 0.1, 0.03, 0.008, GAP:
+            while self.distortion > lower * (1 + GAP) + ZERO and self._reach(
+                max(self.distortion * (1 - share), lower + ZERO / 2), patience, deadline
+            ):
+                pass
+        return self

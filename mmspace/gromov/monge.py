@@ -1,0 +1,220 @@
+"""The Gromov-Monge distance and its bidirectional form."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.threads import serial_blas
+from mmspace._runtime.types import Array, ConvergenceWarning
+from mmspace.gromov.bounds import local_costs, third_bound
+from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
+from mmspace.gromov.descent import Effort, local_minima
+from mmspace.gromov.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair
+from mmspace.gromov.isomorphism import find_isometry
+from mmspace.gromov.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace.gromov.moves import MovingMap
+from mmspace.gromov.quadratic import is_concave
+from mmspace.space import as_space
+
+DEFAULT_WORK = 3e7
+"""The arithmetic spent on a proof that was not asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Monge:
+    """Bounds on a distance over measure-preserving maps, and the maps that attain the upper one.
+
+    Attributes
+    ----------
+    value, lower
+        Both are infinite if no such map exists. If none was found but none was ruled out, only `value` is.
+    is_exact
+        Whether they meet.
+    f, g
+        Index arrays, or None where there is no map. `gromov_monge` has no g.
+    """
+
+    value: float
+    lower: float
+    is_exact: bool
+    f: Array | None = field(repr=False)
+    g: Array | None = field(repr=False)
+
+
+def _may_preserve(a: Array, b: Array) -> bool:
+    """Quick necessary conditions for the masses `a` to fall into groups with the sums `b`."""
+    if len(a) <= len(b):
+        return len(a) == len(b) and np.allclose(np.sort(a), np.sort(b), rtol=GAP, atol=0)
+    if np.ptp(a) <= GAP * a[0]:
+        return np.allclose(b * len(a), np.rint(b * len(a)), rtol=GAP, atol=0)
+    return bool(a.max() <= b.max() * (1 + GAP) and a.min() <= b.min() * (1 + GAP))
+
+
+def _rounded(problem: Problem, coupling: Array) -> Array | None:
+    """A measure-preserving map near a coupling. Heavy points choose first, and sure ones before the unsure."""
+    _, a, B, b = problem
+    f, room = np.empty(len(a), dtype=np.int64), b * (1 + GAP)
+    for i in np.lexsort((-coupling.max(axis=1), -a.round(14))):
+        near = np.flatnonzero(coupling[i])
+        costs = np.where(room >= a[i], coupling[i, near] @ B[near], np.inf)
+        f[i] = costs.argmin()
+        if costs[f[i]] == np.inf:
+            return None
+        room[f[i]] -= a[i]
+    return f
+
+
+def monge_loss(problem: Problem, f: Array | None, p: float) -> float:
+    return np.inf if f is None else plan_mismatch(problem, graph_of(f, problem.a), p)
+
+
+def best_map(problem: Problem, p: float, budget: Budget, effort: Effort) -> tuple[Array | None, float]:
+    """The best measure-preserving map found, and a lower bound on the distortion of any."""
+    if not _may_preserve(problem.a, problem.b):
+        return None, np.inf
+    f, lower = find_isometry(problem), 0.0
+    if len(problem.a) > 7 and not bounds_meet(0, monge_loss(problem, f, p)):
+        costs = local_costs(problem, p)
+        rounded = (
+            _rounded(problem, local.plan.dense(problem.shape))
+            for local in local_minima(problem, p, effort, costs=costs)[: effort.n_init]
+        )
+        maps = [MovingMap(problem, start, p).exchange_all() for start in rounded if start is not None]
+        f, lower = min([f, *maps], key=lambda f: monge_loss(problem, f, p)), third_bound(problem, costs, p)
+    upper = monge_loss(problem, f, p)
+    if bounds_meet(lower, upper) or len(problem.a) > MOST_POINTS:
+        return f, min(lower, upper)
+    search = MapSearch(problem, p, upper * (1 - GAP), budget, preserving=True)
+    for maps_found, losses in search:
+        f, search.limit = maps_found[0].astype(np.int64), losses[0] * (1 - GAP)
+    return f, lower if budget.spent else monge_loss(problem, f, p)
+
+
+def pair_terms(problem: Problem, f: Array, g: Array, p: float) -> tuple[float, float, float]:
+    """Delta_X, Delta_Y and Delta_XY."""
+    forward, backward = graph_of(f, problem.a), flipped(graph_of(g, problem.b))
+    return (
+        plan_mismatch(problem, forward, p),
+        plan_mismatch(problem, backward, p),
+        plan_mismatch(problem, forward, p, backward),
+    )
+
+
+def _best_bijections(
+    problem: Problem, p: float, budget: Budget, effort: Effort
+) -> tuple[Array | None, Array | None, float]:
+    if len(problem.a) != len(problem.b):
+        return None, None, np.inf
+    f, lower = best_map(problem, p, budget, effort)
+    if f is None:
+        return None, None, lower
+    g, single = np.argsort(f), monge_loss(problem, f, p)
+    if bounds_meet(0, single) or (p == 2 and is_concave(problem)):
+        return f, g, 3 * lower
+    cross = third_bound(problem, local_costs(problem, p), p)
+    if budget.spent or len(f) > MOST_POINTS:
+        return f, g, 2 * lower + cross
+    F = MapSearch(problem, p, 2 * single - cross + GAP, budget, preserving=True).all()
+    # Exchanging f with the inverse of g keeps the objective, so f may be taken as the better of the two.
+    G = Maps(np.argsort(F.maps, axis=1).astype(np.uint8), F.costs)
+    f, g = best_pair(problem, p, F.sorted((3 * single - cross) / 2), G, 3 * single * (1 - GAP), budget) or (
+        f,
+        g,
+    )
+    return f, g, 2 * lower + cross if budget.spent else sum(pair_terms(problem, f, g, p))
+
+
+def report_unproved(name: str, exact: bool, deadline: Deadline, limit: str) -> None:
+    """Say why a result is only a bound, if more was asked for."""
+    if deadline.passed:
+        warnings.warn(
+            f"{name} stopped at its time_limit without a proof. Its bounds hold.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    elif exact:
+        raise ValueError(
+            f"{name} with exact=True takes {limit}, unless its bounds meet. Use exact=False, or quantize the spaces."
+        )
+
+
+def _result(matrices: Matrices, value: float, lower: float, f: Array | None, g: Array | None) -> Monge:
+    is_exact = bounds_meet(lower, value)
+    value, lower = map(matrices.unit.number, (value, value if is_exact else lower))
+    return Monge(
+        value,
+        lower,
+        is_exact,
+        None if f is None else matrices.lift(f),
+        None if g is None else matrices.lift(g, 1),
+    )
+
+
+def gromov_monge(
+    X: Any, Y: Any, p: float = 2, *, exact: bool = False, time_limit: float | None = None
+) -> Monge:
+    """The least p-mean of ``|d(x, x') - d(f x, f x')|`` over maps f that carry the measure of X to that of Y.
+
+    Masses that agree to 1e-9 are equal. Copies of a point count as one, and massless points are ignored.
+
+    Parameters
+    ----------
+    exact
+        Whether to go on to a proof by branch and bound, for up to 64 points. That takes exponential time, and
+        about a dozen points are practical. Up to about 8 are proved in any case.
+    time_limit
+        Seconds after which the bounds so far are returned.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.gromov_monge([0, 1], [0, 3], p=1)
+    Monge(value=1.0, lower=1.0, is_exact=True)
+    >>> mm.gromov_monge([0, 1], [0, 1, 2]).value
+    inf
+    """
+    p, deadline = check_number("p", p, 1), Deadline(time_limit)
+    with serial_blas():
+        matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
+        f, lower = best_map(
+            matrices.problem,
+            p,
+            Budget(np.inf if exact else DEFAULT_WORK, deadline),
+            Effort(deadline=deadline),
+        )
+        result = _result(matrices, monge_loss(matrices.problem, f, p), lower, f, None)
+    if not result.is_exact:
+        report_unproved("gromov_monge", exact, deadline, f"up to {MOST_POINTS} points")
+    return result
+
+
+def bgm(X: Any, Y: Any, p: float = 1, *, exact: bool = False, time_limit: float | None = None) -> Monge:
+    """The bidirectional Gromov-Monge distance: the least `distortion` of measure-preserving f: X -> Y and g: Y -> X.
+
+    It is finite only if the two spaces have the same masses. The inverse of f is usually the best g, but not
+    always, so a proof searches pairs. The options are those of `gromov_monge`.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.bgm([0, 1], [0, 3])
+    Monge(value=3.0, lower=3.0, is_exact=True)
+    """
+    p, deadline = check_number("p", p, 1), Deadline(time_limit)
+    with serial_blas():
+        matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
+        f, g, lower = _best_bijections(
+            matrices.problem,
+            p,
+            Budget(np.inf if exact else DEFAULT_WORK, deadline),
+            Effort(deadline=deadline),
+        )
+        value = np.inf if f is None or g is None else sum(pair_terms(matrices.problem, f, g, p))
+        result = _result(matrices, value, lower, f, g)
+    if not result.is_exact:
+        report_unproved("bgm", exact, deadline, f"up to {MOST_POINTS} points")
+    return result

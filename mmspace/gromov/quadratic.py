@@ -1,0 +1,83 @@
+"""The global minimum of the Gromov-Wasserstein loss on small spaces, as an integer program for HiGHS.
+
+At a stationary coupling T, the field ``Q T`` is ``u_i + v_j + s_ij`` with s >= 0 and s T = 0, and the loss is
+``a u + b v``. One binary variable an entry says which of s and T is zero.
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.types import Array
+from mmspace.gromov.matrices import Problem
+
+MOST_ENTRIES = 36
+
+
+def is_concave(problem: Problem) -> bool:
+    """Whether both metrics have negative type, so that the squared loss is concave on the couplings."""
+
+    def negative(D: Array) -> bool:
+        means = D.mean(axis=0)
+        return bool(np.linalg.eigvalsh(D - means - means[:, None] + means.mean())[-1] <= 1e-13 * len(D))
+
+    return negative(problem.A) and negative(problem.B)
+
+
+def global_minimum(
+    problem: Problem, p: float, upper: float, deadline: Deadline
+) -> tuple[Array | None, float]:
+    """The best coupling found, if any is within the loss `upper`, and a lower bound on the loss."""
+    from scipy.optimize import LinearConstraint, milp
+
+    A, a, B, b = problem
+    (n, m), size = problem.shape, len(a) * len(b)
+    Q = (np.abs(A[:, None, :, None] - B[None, :, None, :]) ** p).reshape(size, size)
+    top = Q.max()
+    Q /= top
+    sums = sparse.vstack([sparse.kron(np.eye(n), np.ones((1, m))), sparse.kron(np.ones((1, n)), np.eye(m))])
+    # The loss is strictly concave around any rectangle of entries, so a minimum fills none.
+    corners = np.array(
+        [
+            np.ravel_multi_index(np.ix_(i, j), (n, m)).ravel()
+            for i in itertools.combinations(range(n), 2)
+            for j in itertools.combinations(range(m), 2)
+        ]
+    )
+    rectangles = sparse.coo_array((np.ones(corners.size), (np.arange(corners.size) // 4, corners.ravel())))
+    masses, eye, inf = np.concatenate([a, b]), np.eye(size), np.inf
+    rows: list[tuple[list[Any], Any, Any]] = [
+        ([sums, None, None], masses, masses),
+        ([eye, -np.diag(np.minimum.outer(a, b).ravel()), None], -inf, 0),
+        ([Q, None, -sums.T], 0, inf),
+        ([Q, 2 * eye, -sums.T], -inf, 2),
+        ([None, rectangles, None], -inf, 3),
+        ([None, None, masses[None]], 0, upper / top * (1 + 1e-6)),
+    ]
+    matrix = sparse.block_array(
+        [[None if block is None else sparse.coo_array(block) for block in row[0]] for row in rows]
+    )
+    heights = [next(block.shape[0] for block in row[0] if block is not None) for row in rows]
+    low, high = (
+        np.concatenate([np.broadcast_to(row[k], height) for row, height in zip(rows, heights)])
+        for k in (1, 2)
+    )
+    gain = 1e3 * top / upper
+    found = milp(
+        np.concatenate([np.zeros(2 * size), gain * masses]),
+        integrality=np.repeat([0, 1, 0], [size, size, n + m]),
+        bounds=(
+            np.repeat([0, -1], [2 * size + 1, n + m - 1]),
+            np.repeat([1, 0, 2], [2 * size, 1, n + m - 1]),
+        ),
+        constraints=LinearConstraint(matrix, low, high),
+        options={"mip_rel_gap": 1e-9, "time_limit": deadline.left},
+    )
+    if found.x is None:
+        return None, 0.0
+    return found.x[:size].reshape(n, m), np.inf if found.success else max(
+        found.mip_dual_bound, 0
+    ) / gain * top

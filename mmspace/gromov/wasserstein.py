@@ -1,0 +1,191 @@
+"""The Gromov-Wasserstein distance, plain and entropic."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.threads import serial_blas
+from mmspace._runtime.types import Array, ConvergenceWarning
+from mmspace._runtime.units import Unit
+from mmspace.gromov.bounds import local_costs, third_bound
+from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
+from mmspace.gromov.coupling import Coupling
+from mmspace.gromov.descent import Effort, Local, descend, local_minima
+from mmspace.gromov.enumeration import MOST_POINTS, Budget
+from mmspace.gromov.isomorphism import find_isometry
+from mmspace.gromov.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace.gromov.monge import DEFAULT_WORK, best_map, report_unproved
+from mmspace.gromov.moves import MovingMap
+from mmspace.gromov.quadratic import MOST_ENTRIES, global_minimum, is_concave
+from mmspace.space import as_space
+from mmspace.transport.entropic import kl, rounded, sinkhorn
+from mmspace.transport.exact import Plan, Transport
+
+_MOST_DENSE = 100_000
+
+
+def rooted_loss(problem: Problem, coupling: Array, p: float) -> float:
+    """Term by term where that is affordable, because the short formula for squares cancels near 0."""
+    plan = Plan.of(coupling, 1e-30)
+    if len(plan.rows) <= max(4 * sum(problem.shape), 1000):
+        return plan_mismatch(problem, plan, p)
+    return max(float(np.vdot(coupling, dense_field(problem, coupling, p))), 0.0) ** (1 / p)
+
+
+def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = False) -> tuple[Local, float]:
+    """The best coupling found, and a lower bound on the rooted loss."""
+    (n, m), (_, a, _, b) = problem.shape, problem
+    if min(n, m) == 1:
+        plan = Plan.of(np.outer(a, b))
+        return Local(0.0, plan, True), plan_mismatch(problem, plan, p)
+    if (f := find_isometry(problem)) is not None and bounds_meet(
+        0, plan_mismatch(problem, graph_of(f, a), p)
+    ):
+        return Local(0.0, graph_of(f, a), True), 0.0
+    if (
+        p == 2
+        and n == m <= (MOST_POINTS if exact else 8)
+        and np.ptp([a, b]) <= GAP / n
+        and is_concave(problem)
+    ):
+        # The minimum is at a vertex, and every vertex is a bijection.
+        f, lower = best_map(problem, p, Budget(np.inf if exact else DEFAULT_WORK, effort.deadline), effort)
+        if f is not None:
+            return Local(0.0, graph_of(f, a), True), lower
+    costs = local_costs(problem, p)
+    best, lower = local_minima(problem, p, effort, costs=costs)[0], third_bound(problem, costs, p)
+    if len(best.plan.rows) == n == m:  # Exchanges see the curvature that a linear step misses.
+        moving = MovingMap(problem, best.plan.cols, p)
+        best = min(
+            best,
+            descend(problem, graph_of(moving.exchange_all(), a), p, effort),
+            key=lambda local: local.loss,
+        )
+    if exact and n * m <= MOST_ENTRIES and not bounds_meet(lower, best.loss ** (1 / p)):
+        found, bound = global_minimum(problem, p, best.loss, effort.deadline)
+        if found is not None:
+            plan = Plan.of(rounded(np.maximum(found, 0) * (found > 1e-9), a, b))
+            options = (
+                best,
+                Local(plan_mismatch(problem, plan, p) ** p, plan, True),
+                descend(problem, plan, p, effort),
+            )
+            best = min(options, key=lambda local: local.loss)
+        lower = max(lower, bound ** (1 / p))
+    return best, lower
+
+
+def in_problem_units(name: str, value: float, matrices: Matrices, p: float) -> float:
+    """A weight that is given in distances to the power p."""
+    if p != 2 and name == "regularization" and np.prod(matrices.problem.shape) > _MOST_DENSE:
+        raise ValueError(
+            f"With regularization and p={p:g}, each step sums over all pairs of pairs, so n m may be at most "
+            f"{_MOST_DENSE}; got {' x '.join(map(str, matrices.problem.shape))}. Use p=2, or regularization=0."
+        )
+    return float(2.0 ** np.clip((Unit(value) / matrices.unit**p).log2, -200, 200))
+
+
+def _entropic(
+    problem: Problem, coupling: Array, p: float, epsilon: float, effort: Effort
+) -> tuple[Array, bool]:
+    """Each step solves the entropic problem for the loss's gradient. It is halved if it would go uphill."""
+    transport, product = Transport(problem.a, problem.b), np.outer(problem.a, problem.b)
+
+    def objective(coupling: Array, field: Array) -> float:
+        return float(np.vdot(coupling, field) + epsilon * kl(coupling, product))
+
+    field = dense_field(problem, coupling, p)
+    value = objective(coupling, field)
+    for _ in range(effort.max_iter):
+        if effort.deadline.passed:
+            break
+        target = sinkhorn(2 * field, problem.a, problem.b, epsilon, transport).coupling
+        at_target = dense_field(problem, target, p)
+        for _ in range(10):
+            if (after := objective(target, at_target)) <= value:
+                break
+            target, at_target = (target + coupling) / 2, (at_target + field) / 2
+        else:
+            return coupling, True
+        coupling, field, value, gain = target, at_target, after, value - after
+        if gain <= effort.tol * value / 100:
+            return coupling, True
+    return coupling, False
+
+
+def gromov_wasserstein(
+    X: Any,
+    Y: Any,
+    p: float = 2,
+    regularization: float = 0,
+    *,
+    exact: bool = False,
+    n_init: int = 3,
+    max_iter: int = 1000,
+    tol: float = 1e-6,
+    time_limit: float | None = None,
+) -> Coupling:
+    """The least ``(sum T_ij T_kl |d(x_i, x_k) - d(y_j, y_l)|^p)^(1/p)`` over couplings T, with no factor 1/2.
+
+    The problem is not convex. The value is the best of several descents from the anchor search, and the lower
+    bound is Mémoli's third. Massless points are ignored.
+
+    Parameters
+    ----------
+    regularization
+        The weight of ``KL(T | a b')``, which is added to the unrooted loss. It is in distances to the power p.
+        The descent then goes on from the plain solution.
+    exact
+        Whether to go on to a proof. That takes n m <= 36, or else p = 2 and equally many equal masses under
+        metrics of negative type, such as the Euclidean one, where about a dozen points are practical.
+    n_init
+        How many of the anchor search's starts are run on large spaces. Small ones get eight times as many.
+    max_iter, tol
+        A descent stops after this many steps, or when a step gains less than this share.
+    time_limit
+        Seconds after which the bounds so far are returned.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.gromov_wasserstein([0, 1, 3], [7, 9, 10])
+    >>> r.value, r.is_exact, r.coupling.argmax(axis=1)
+    (0.0, True, array([2, 1, 0]))
+    """
+    X, Y, p, deadline = as_space("X", X), as_space("Y", Y), check_number("p", p, 1), Deadline(time_limit)
+    effort = Effort(
+        check_integer("n_init", n_init),
+        check_integer("max_iter", max_iter),
+        check_number("tol", tol, 0),
+        deadline,
+    )
+    if check_number("regularization", regularization, 0) and exact:
+        raise ValueError(f"exact=True solves the plain problem; got regularization={regularization!r}.")
+    with serial_blas():
+        matrices = Matrices.of(X, Y, tables=16)
+        problem = matrices.problem
+        epsilon = regularization and in_problem_units("regularization", regularization, matrices, p)
+        best, lower = best_coupling(problem, p, effort, exact)
+        coupling, converged = best.plan.dense(problem.shape), best.converged
+        if epsilon:
+            coupling, converged = _entropic(problem, coupling, p, epsilon, effort)
+        value = rooted_loss(problem, coupling, p)
+    is_exact = bounds_meet(lower, value)
+    if not is_exact:
+        report_unproved(
+            "gromov_wasserstein",
+            exact,
+            deadline,
+            f"n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2",
+        )
+    if not (converged or is_exact or deadline.passed):
+        warnings.warn(
+            f"gromov_wasserstein was still improving after max_iter={max_iter} steps.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    value, lower = map(matrices.unit.number, (value, value if is_exact else lower))
+    return Coupling(value, lower, is_exact, converged or is_exact, matrices.lift_coupling(coupling), X, Y)

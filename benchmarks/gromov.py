@@ -79,11 +79,8 @@ def bent():
     mm.gromov_wasserstein(*rng.random((2, 300, 2)))
     header("GW, 1000 points a side", "ours, s", "POT, s", "our loss over POT's")
     runs = []
-    for name, shape in SHAPES.items():
-        A, B = (
-            Space(x, mm.Isomap()).distances()
-            for x in (shape.sample(1000, rng), rolled(shape.sample(1000, rng)))
-        )
+    for name, (sample, _) in SHAPES.items():
+        A, B = (Space(x, mm.Isomap()).distances() for x in (sample(1000, rng), rolled(sample(1000, rng))))
         ours, r = timed(lambda: mm.gromov_wasserstein(Space.from_matrix(A), Space.from_matrix(B)))
         peer, loss = timed(lambda: ot.gromov.gromov_wasserstein2(A, B))
         runs.append((ours, peer, r.value**2 / loss))

@@ -29,6 +29,7 @@ from mmspace.matching.maps import MLP, Affine, Linear, Orthogonal
 from mmspace.matching.objective import Tables, Terms
 from mmspace.matching.result import Matching, load_matching
 from mmspace.matching.solve import gmmd
+from mmspace.matching.ubgm import UBGM, ubgm
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.diffusion import Diffusion
 from mmspace.metrics.euclidean import Euclidean
@@ -44,6 +45,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "MLP",
+    "UBGM",
     "Affine",
     "Clustering",
     "Convergence",
@@ -113,6 +115,7 @@ __all__ = [
     "percolation_ball",
     "quantize",
     "stability",
+    "ubgm",
     "unbalanced_gromov_wasserstein",
     "voronoi",
 ]

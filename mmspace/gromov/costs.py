@@ -66,6 +66,11 @@ def field(problem: Problem, plan: Plan, p: float) -> Array:
     )
 
 
+def add_field(problem: Problem, few: Plan, p: float, out: Array) -> None:
+    """Add the `field` of a few pairs in place."""
+    _sum_powers(problem.A[few.rows], problem.B[few.cols], few.masses, p, 0, out)
+
+
 def dense_field(problem: Problem, coupling: Array, p: float) -> Array:
     """`field`, for a coupling with many entries."""
     A, _, B, _ = problem

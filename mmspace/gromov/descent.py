@@ -9,7 +9,7 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.gromov.anchors import search_anchors
-from mmspace.gromov.costs import field, power_costs
+from mmspace.gromov.costs import dense_field, field, power_costs
 from mmspace.gromov.matrices import Problem
 from mmspace.metrics.landmarks import farthest_points
 from mmspace.transport.exact import Plan, Transport
@@ -85,8 +85,29 @@ def _coarse(D: Array, weights: Array) -> tuple[Array, Array, Array]:
 
 def anchor_plans(problem: Problem, count: int, *, whole: bool = True) -> list[Plan]:
     """The anchor search's distinct partial matchings."""
-    found = search_anchors(*problem, count, whole=whole)
+    found = search_anchors(*problem, count, width=max(256, 16 * count), whole=whole)
     return [Plan(a.sources, a.images, np.full(len(a.images), 1 / len(a.images))) for a in found]
+
+
+def annealed(problem: Problem, likeness: Array) -> Array:
+    """Costs for a start, from blurred couplings that sharpen slowly. Under heavy noise it beats the anchors.
+
+    `likeness` is a cost for each pair on its own.
+    """
+
+    def standardised(costs: Array) -> Array:
+        costs = costs - costs.mean(axis=0) - costs.mean(axis=1, keepdims=True) + costs.mean()
+        return costs / (costs.std() or 1)
+
+    costs = likeness = standardised(likeness)
+    for temperature in np.geomspace(0.7, 0.3, 30):
+        total = costs + likeness
+        K, t = np.exp(np.maximum((total.min(axis=1, keepdims=True) - total) / temperature, -100)), problem.b
+        for _ in range(6):
+            s = problem.a / (K @ t)
+            t = problem.b / (s @ K)
+        costs = standardised(dense_field(problem, K * s[:, None] * t, 2))
+    return costs
 
 
 def _screened(problem: Problem, anchors: list[Plan], effort: Effort) -> list[Plan]:

@@ -11,8 +11,9 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array
 from mmspace.gromov import costs
+from mmspace.gromov.bounds import local_costs
 from mmspace.gromov.covering import MOST_PAIRS, find_correspondence
-from mmspace.gromov.descent import Effort, anchor_plans, descend
+from mmspace.gromov.descent import Effort, anchor_plans, annealed, descend
 from mmspace.gromov.enumeration import Budget
 from mmspace.gromov.isomorphism import find_isometry
 from mmspace.gromov.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
@@ -102,10 +103,11 @@ def _searched(problem: Problem, n_init: int, deadline: Deadline) -> tuple[Corres
         return copy, 0.0
     size = max(problem.shape)
     plans = anchor_plans(
-        problem, n_init * (1 if size <= 6 else 8 if size <= 150 else 4 if size <= 1500 else 2)
+        problem,
+        n_init * (1 if size <= 6 else 4 if size <= 20 else 16 if size <= 150 else 6 if size <= 1500 else 2),
     )
 
-    def balanced(plan: Plan) -> Correspondence:
+    def balanced(plan: Plan | Array) -> Correspondence:
         # Copies of a sample pair off one to one, which nearest points do not know.
         effort = Effort(max_iter=10, tol=1e-3, deadline=deadline)
         coupling = descend(problem, plan, 2, effort).plan.dense(problem.shape)
@@ -116,7 +118,13 @@ def _searched(problem: Problem, n_init: int, deadline: Deadline) -> tuple[Corres
     )
     if size > 6 and len(problem.a) == len(problem.b):
         order = np.argsort([c.distortion for c in found], kind="stable")[: None if size <= 150 else n_init]
-        found += parallel_map(balanced, [plans[k] for k in order], threaded=size > 100)
+        likeness = local_costs(problem, 2)
+        starts = [
+            likeness,
+            *([annealed(problem, likeness)] if size <= 600 else []),
+            *(plans[k] for k in order),
+        ]
+        found += parallel_map(balanced, starts, threaded=size > 100)
     found = sorted({c.distortion: c for c in found}.values(), key=lambda c: c.distortion)
     lower, patience = _lower_bound(problem, *found[0].maps), min(size, 12)
     hopeful = [

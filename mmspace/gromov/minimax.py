@@ -28,21 +28,38 @@ def _count_conflicts(A: Array, B: Array, u: Array, v: Array, target: float) -> t
 
 
 @helper
+def _screen(
+    fixed: Array, D: Array, free: Array, target: float, weights: Array, least: float, loads: Array
+) -> int:
+    """Weigh every candidate's conflicts with the first couples, until few can win. Return how many were taken."""
+    loads[:], k, hopeful = 0, 0, len(D)
+    while k + 8 <= len(free) and hopeful > len(D) // 24 + 4:
+        for _ in range(8):
+            row, distance, weight, k = D[free[k]], fixed[k], weights[k], k + 1
+            for y in range(len(D)):
+                loads[y] += weight if abs(distance - row[y]) > target else 0.0
+        hopeful = 0
+        for y in range(len(D)):
+            hopeful += loads[y] <= least
+    return k
+
+
+@helper
 def _move(
-    fixed: Array, D: Array, free: Array, c: int, target: float, weights: Array, conflicts: Array
+    fixed: Array, D: Array, free: Array, c: int, target: float, weights: Array, conflicts: Array, loads: Array
 ) -> None:
     """Give couple c, whose fixed end is at distances `fixed` from the others', its best free end."""
     now, size, least = D[free[c]], len(free), 0.0
     weights_of_c, weights[c] = weights[c], 0.0
     for k in range(size):
         least += weights[k] * (abs(fixed[k] - now[free[k]]) > target)
-    best, spread = free[c], np.inf
+    best, spread, start = free[c], np.inf, _screen(fixed, D, free, target, weights, least, loads)
     for y in range(len(D)):
-        row, load, worst, k = D[y], 0.0, 0.0, 0
+        row, load, worst, k = D[y], loads[y], 0.0, start
         while k < size and load <= least and y != free[c]:
             gap = abs(fixed[k] - row[free[k]]) * (k != c)
             load, worst, k = load + weights[k] * (gap > target), max(worst, gap), k + 1
-        if k == size and (load < least or (load == least and worst < spread)):
+        if k == size and y != free[c] and (load < least or (load == least and worst < spread)):
             best, least, spread = y, load, worst
     row, weights[c] = D[best], weights_of_c
     for k in range(size):
@@ -66,7 +83,7 @@ def _sweep(
     conflicts: Array,
     draws: Array,
 ) -> None:
-    fixed, troubled = np.empty(len(u)), np.empty(len(u), dtype=np.int64)
+    fixed, loads, troubled = np.empty(len(u)), np.empty(len(u)), np.empty(len(u), dtype=np.int64)
     for draw in draws:
         count = 0
         for c in range(len(u)):
@@ -78,7 +95,7 @@ def _sweep(
         own, ends, other, free = (A, u, B, v) if moves_v[c] else (B, v, A, u)
         for k in range(len(u)):
             fixed[k] = own[ends[c], ends[k]]
-        _move(fixed, other, free, c, target, weights, conflicts)
+        _move(fixed, other, free, c, target, weights, conflicts, loads[: len(other)])
 
 
 class Correspondence:

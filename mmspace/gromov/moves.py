@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmspace._runtime.types import Array
-from mmspace.gromov.costs import field, graph_of
+from mmspace.gromov.costs import add_field, field, graph_of
 from mmspace.gromov.matrices import GAP, Problem
 from mmspace.transport.exact import Plan
 
@@ -33,18 +33,13 @@ class MovingMap:
             linear + 2 * a[i] * (np.abs(source - image) ** p - source**p - image**p)
         )
 
-    def send(self, points: Array, images: Array) -> Array:
-        """Change the images of some points. Return the change in `table`."""
+    def send(self, points: Array, images: Array) -> None:
+        """Change the images of some points."""
         a = self.problem.a
-        change = field(
-            self.problem,
-            Plan(np.tile(points, 2), np.append(images, self.f[points]), np.append(a[points], -a[points])),
-            self.p,
-        )
-        self.table += change
+        change = Plan(np.tile(points, 2), np.append(images, self.f[points]), np.append(a[points], -a[points]))
+        add_field(self.problem, change, self.p, self.table)
         self.f[points] = images
         self.loss = graph_of(self.f, a).cost(self.table)
-        return change
 
     def exchange_all(self) -> Array:
         """Make exchanges until none gains. They keep the pushed measure."""

@@ -85,12 +85,15 @@ class Chart:
             return chart
         return replace(chart, kernel=kernel.fit(centre + unit * chart.coordinates[chart.support[0]]))
 
+    @property
+    def raw(self) -> Array:
+        operator = self.space.operator
+        return operator.unit.convert(self.embedding.coordinates.copy()) if self.embedding else operator.points
+
     @cached_property
     def coordinates(self) -> Array:
         """Those of every point of the space."""
-        operator = self.space.operator
-        raw = operator.unit.convert(self.embedding.coordinates.copy()) if self.embedding else operator.points
-        return (raw - self.centre) / self.unit
+        return (self.raw - self.centre) / self.unit
 
     @cached_property
     def support(self) -> tuple[Array, Array]:

@@ -48,7 +48,8 @@ class Tile(NamedTuple):
     """A rectangle of pairs. On the diagonal, only the pairs with i < j count.
 
     The gradient is that of ``distortion_weight * distortion + gap_weight * gap`` in the mapped positions:
-    v for a couple of the first half, and u for one of the second.
+    v for a couple of the first half, and u for one of the second. The distortion is the sum of
+    ``|d_X - d_Y| ** exponent``, and its gradient is taken over the exponent.
     """
 
     row_start: int
@@ -59,6 +60,7 @@ class Tile(NamedTuple):
     cols_move_v: bool
     distortion_weight: float
     gap_weight: float
+    exponent: float
 
 
 class Couples:

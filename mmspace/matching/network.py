@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -89,6 +89,11 @@ class Network:
                 delta = np.matmul(self.layers[k][:, :-1].T, delta, out=scratch[k][:-1])
                 _gate(delta.reshape(-1), activations[k][:-1].reshape(-1))
 
+    def input_gradient(self, delta: Array, scratch: list[Array]) -> Array:
+        """The derivative of the same sum in the inputs, after `backward`."""
+        direct = self.affine[:, :-1].T @ delta
+        return direct + self.layers[0][:, :-1].T @ scratch[1][:-1] if self.layers else direct
+
     def __call__(self, points: Array) -> Array:
         """The images of points, one row each."""
         images = np.empty_like(self.parameters, shape=(len(points), self.layout.n_out))
@@ -100,3 +105,6 @@ class Network:
 
         parallel_map(apply, spans(len(points), 1024))
         return images
+
+
+Pair: TypeAlias = tuple[Network, Network]

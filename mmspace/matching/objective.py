@@ -13,6 +13,7 @@ from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
 from mmspace.matching.geometry import Couples, Geometry
+from mmspace.matching.network import Pair
 from mmspace.matching.pairs import PairSums, sum_pairs
 
 PENALTY = 1.0
@@ -143,30 +144,53 @@ class Objective:
         """The terms under the charts' formulas, or under any true distances that the couples carry."""
         with serial_blas(), progress_bar(couples.size**2, "gmmd value", progress) as bar:
             return self._terms(
-                sum_pairs(couples, *self.geometries, self._cross, gradient=False, report=bar.update)
+                sum_pairs(
+                    couples, *self.geometries, (1.0, 1.0, self._cross), gradient=False, report=bar.update
+                )
             )
 
-    def gradients(self, couples: Couples) -> tuple[Terms, Array, Array]:
-        """The terms, and the gradients of ``value / scale`` in fx and gy, one array a dimension."""
-        sums = sum_pairs(couples, *self.geometries, self._cross, gradient=True)
+    @property
+    def judge_size(self) -> int:
+        """The points a side on which rival maps are compared."""
+        return 4096
+
+    def for_run(self) -> "Objective":
+        """The objective for one training run, which may learn along the way."""
+        return self
+
+    def _pulls(self, sums: PairSums) -> tuple[Array, Array]:
         bend, match_x, match_y = (weight / self.scale for weight in self._weights)
         bend *= self._distortion_unit
         (_, slope_x), (_, slope_y) = self._mmds(sums)
-        in_fx = bend * sums.in_fx[0] + match_y * slope_y * sums.in_fx[1]
-        in_gy = bend * sums.in_gy[0] + match_x * slope_x * sums.in_gy[1]
-        return self._terms(sums), in_fx, in_gy
+        return bend * sums.in_fx[0] + match_y * slope_y * sums.in_fx[1], bend * sums.in_gy[
+            0
+        ] + match_x * slope_x * sums.in_gy[1]
 
-    def true_terms(
-        self, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array, progress: bool | None = False
-    ) -> Terms:
-        """The terms under the spaces' own metrics. In an embedding, points go to their nearest samples."""
+    def _with_gradients(self, couples: Couples) -> PairSums:
+        return sum_pairs(couples, *self.geometries, (1.0, 1.0, self._cross), gradient=True)
+
+    def pulls(self, couples: Couples) -> tuple[Array, Array]:
+        """The gradients of ``value / scale`` in fx and gy, one array a dimension."""
+        return self._pulls(self._with_gradients(couples))
+
+    def gradients(self, couples: Couples) -> tuple[Terms, Array, Array]:
+        """The terms and the `pulls`."""
+        sums = self._with_gradients(couples)
+        return self._terms(sums), *self._pulls(sums)
+
+    def score(self, pair: Pair, x: Array, a: Array, y: Array, b: Array, *, true: bool) -> Terms:
+        """The terms of two maps, under the charts' formulas or the `true` metrics."""
+        return self.terms((self.true_couples if true else Couples.of)(x, a, y, b, pair[0](x), pair[1](y)))
+
+    def true_couples(self, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array) -> Couples:
+        """Couples under the spaces' own metrics. In an embedding, points go to their nearest samples."""
         couples = Couples.of(x, a, y, b, fx, gy)
         for side, (chart, points) in enumerate(zip(self.charts, (couples.u, couples.v))):
             if chart.embedding:
                 indices = chart.nearest(points.T.astype(np.float64))
                 points[:] = chart.coordinates[indices].T
                 couples.true_distances[side] = _TrueDistances(chart, indices, self.length, bool(self.tables))
-        return self.terms(couples, progress)
+        return couples
 
 
 @dataclass(frozen=True, eq=False)

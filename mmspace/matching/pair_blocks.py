@@ -27,7 +27,7 @@ def _take_root(gap: Array, gain: float, distance: Array, slope: Array) -> None:
         distance[j], slope[j] = rooted(gap[j], like(gap, 1), like(gap, gain))
 
 
-class _Side:
+class Side:
     """The tile as one space sees it: row points `a` and column points `b`, one array a dimension."""
 
     def __init__(self, a: Array, b: Array, geometry: Geometry) -> None:
@@ -82,7 +82,7 @@ def blocked_tile(
 ) -> tuple[float, float, float]:
     """`fused_tile`, by matrix products."""
     i, j = slice(tile.row_start, tile.row_stop), slice(tile.col_start, tile.col_stop)
-    in_x, in_y = _Side(couples.u[:, i], couples.u[:, j], x), _Side(couples.v[:, i], couples.v[:, j], y)
+    in_x, in_y = Side(couples.u[:, i], couples.u[:, j], x), Side(couples.v[:, i], couples.v[:, j], y)
     masses = couples.w[i, None] * couples.w[j]
     if tile.col_start < tile.row_stop:
         masses = np.triu(masses, tile.row_start - tile.col_start + 1)
@@ -92,6 +92,8 @@ def blocked_tile(
     )
     difference = d_x - d_y
     stretch = masses * np.sign(difference)
+    if tile.exponent != 1:
+        stretch *= np.abs(difference) ** (tile.exponent - 1)
     sums = (
         np.vdot(stretch, difference),
         np.vdot(masses, in_x.gap(x.kernel)),

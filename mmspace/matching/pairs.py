@@ -24,7 +24,7 @@ _WAVE = 64
 class PairSums(NamedTuple):
     """The three distortions and both squared MMDs, and their gradients.
 
-    ``in_fx[0]`` is the gradient of ``distortion_x + distortion_y + cross * distortion_xy``, and
+    ``in_fx[0]`` is the gradient of the distortions' weighted sum, and
     ``in_fx[1]`` that of the squared MMD in Y. Both are (dim, n); `in_gy` is alike.
     """
 
@@ -40,27 +40,30 @@ def _even_spans(start: int, stop: int, most: int) -> list[slice]:
     return spans(stop, -(-vectors // pieces) * LANES, start)
 
 
-def _tiles(split: int, size: int, cross: float) -> Iterator[Tile]:
+def _tiles(split: int, size: int, weights: tuple[float, float, float], exponent: float) -> Iterator[Tile]:
     first, second = _even_spans(0, split, _EDGE), _even_spans(split, size, _EDGE)
-    for half, moves_v in (first, True), (second, False):
+    for half, moves_v, weight in (first, True, weights[0]), (second, False, weights[1]):
         for i, j in itertools.combinations_with_replacement(half, 2):
-            yield Tile(i.start, i.stop, j.start, j.stop, moves_v, moves_v, 2.0, -2.0)
+            yield Tile(i.start, i.stop, j.start, j.stop, moves_v, moves_v, 2.0 * weight, -2.0, exponent)
     # Halved, these tiles cost as much as the diagonal ones, so that a minibatch splits evenly.
     for i, j in itertools.product(_even_spans(0, split, max(min(_EDGE, split + LANES) // 2, 64)), second):
-        yield Tile(i.start, i.stop, j.start, j.stop, True, False, cross, 2.0)
+        yield Tile(i.start, i.stop, j.start, j.stop, True, False, weights[2], 2.0, exponent)
 
 
 def sum_pairs(
     couples: Couples,
     x: Geometry,
     y: Geometry,
-    cross: float,
+    weights: tuple[float, float, float],
     *,
     gradient: bool,
+    exponent: float = 1.0,
     report: Callable[[int], object] | None = None,
 ) -> PairSums:
     """Sum over all pairs, telling `report` how many of the ``size**2`` are done."""
-    compiled = all(isinstance(gap, Profile) for gap in (x.metric, x.kernel, y.metric, y.kernel))
+    compiled = exponent == 1 and all(
+        isinstance(gap, Profile) for gap in (x.metric, x.kernel, y.metric, y.kernel)
+    )
     fused = compiled and len(couples.u) + len(couples.v) <= FUSED_DIM and not any(couples.true_distances)
     run = functools.partial(fused_tile if fused else blocked_tile, couples, x, y)
 
@@ -70,7 +73,7 @@ def sum_pairs(
 
     in_v, in_u = zeros(True, couples.split), zeros(False, couples.size - couples.split)
     totals = {(True, True): [0.0] * 3, (False, False): [0.0] * 3, (True, False): [0.0] * 3}
-    tiles = _tiles(couples.split, couples.size, cross)
+    tiles = _tiles(couples.split, couples.size, weights, exponent)
     while wave := [
         (t, zeros(t.rows_move_v, t.row_stop - t.row_start), zeros(t.cols_move_v, t.col_stop - t.col_start))
         for t in itertools.islice(tiles, _WAVE)

@@ -13,8 +13,8 @@ from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
 from mmspace.matching import storage
 from mmspace.matching.chart import Chart
+from mmspace.matching.network import Pair
 from mmspace.matching.objective import Objective, Tables, Terms, check_objective
-from mmspace.matching.training import Pair
 from mmspace.space import MetricMeasureSpace
 
 _QUICK = 30_000
@@ -139,7 +139,9 @@ class Matching:
             _measure(fitted.charts[1], "new_y", new_y),
         )
         fitted = replace(fitted, tables=check_objective(objective) or fitted.tables)
-        return fitted.true_terms(x, a, y, b, self._maps[0](x), self._maps[1](y), self._progress or None)
+        return fitted.terms(
+            fitted.true_couples(x, a, y, b, self._maps[0](x), self._maps[1](y)), self._progress or None
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the maps and both spaces to one file of arrays. A failure leaves any old file whole."""

@@ -5,22 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number, check_rng
+from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_rng
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import ConvergenceWarning, Seed
 from mmspace.matching.chart import Chart
 from mmspace.matching.maps import Maps, as_maps
-from mmspace.matching.network import Layout
+from mmspace.matching.network import Layout, Pair
 from mmspace.matching.objective import Objective, Tables
 from mmspace.matching.result import Matching
 from mmspace.matching.start import anchor_starts
-from mmspace.matching.training import TOL, Pair, Problem, Schedule, Training
+from mmspace.matching.training import TOL, Problem, Schedule, Training
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.space import as_space
 
-_JUDGE_SIZE = 4096
 _RACE_ROUNDS = 3
 _HOPELESS = 2.0
 _SAMPLE_SIZE = 256
@@ -97,28 +96,39 @@ def gmmd(
     >>> m.match(x[:3])
     array([199, 198, 197])
     """
-    schedule = Schedule(
-        check_integer("batch_size", batch_size, 2),
-        check_number("learning_rate", learning_rate),
-        check_integer("max_iter", max_iter, 0),
-        check_number("tol", tol, 0),
-    )
+    schedule = Schedule.checked(batch_size, learning_rate, max_iter, tol)
+    with serial_blas():
+        return fit_maps(
+            build_objective(X, Y, penalty, kernel, objective), maps, init, n_init, schedule, rng, progress
+        )[1]
+
+
+def fit_maps(
+    objective: Objective,
+    maps: Any,
+    init: str,
+    n_init: int,
+    schedule: Schedule,
+    rng: Seed,
+    progress: bool | None,
+) -> tuple[Problem, Matching]:
     check_choice("init", init, ("anchors", "random"))
     check_integer("n_init", n_init)
     generator = check_rng(rng)
     f_maps, g_maps = map(as_maps, as_pair("maps", maps))
-    with serial_blas():
-        problem = Problem(build_objective(X, Y, penalty, kernel, objective), (f_maps, g_maps))
-        _reserve(problem, schedule, n_init)
-        if init == "random":
-            starts = [problem.networks((None, None), generator) for _ in range(n_init)]
-        else:
-            starts = _best_starts(problem, n_init, generator)
-        pair, run = _race(problem, starts, schedule, generator, progress)
+    problem = Problem(objective, (f_maps, g_maps))
+    _reserve(problem, schedule, n_init)
+    if init == "random":
+        starts = [problem.networks((None, None), generator) for _ in range(n_init)]
+    else:
+        starts = _best_starts(problem, n_init, generator)
+    pair, run = _race(problem, starts, schedule, generator, progress)
     if not run.converged:
-        message = f"gmmd was still improving after max_iter={max_iter} steps. Raise max_iter or tol."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Matching(run.converged, run.steps, np.array(run.history), problem.objective, pair, progress)
+        message = (
+            f"The maps were still improving after max_iter={schedule.max_iter} steps. Raise max_iter or tol."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return problem, Matching(run.converged, run.steps, np.array(run.history), objective, pair, progress)
 
 
 def build_objective(X: Any, Y: Any, penalty: Any, kernel: Any, tables: Tables | None) -> Objective:
@@ -143,7 +153,10 @@ def _best_starts(problem: Problem, count: int, rng: np.random.Generator) -> list
     for basin in anchor_starts(problem, count):
         variants = [problem.networks(affines, rng) for affines in basin]
         scored.append(
-            min(((problem.value(pair, _JUDGE_SIZE), pair) for pair in variants), key=lambda s: s[0])
+            min(
+                ((problem.value(pair, problem.objective.judge_size), pair) for pair in variants),
+                key=lambda s: s[0],
+            )
         )
     scored.sort(key=lambda s: s[0])
     return [pair for value, pair in scored[:count] if value <= _HOPELESS * scored[0][0]]
@@ -161,7 +174,7 @@ def _race(
             for run in runs * _RACE_ROUNDS:
                 if not run.finished:
                     bar.update(run.advance())
-            leader = min(runs, key=lambda run: problem.value(run.best, _JUDGE_SIZE))
+            leader = min(runs, key=lambda run: problem.value(run.best, problem.objective.judge_size))
         while not leader.finished:
             bar.update(leader.advance())
             bar.set_postfix(value=leader.best_value, refresh=False)
@@ -171,5 +184,7 @@ def _race(
     # always gain a little by bending to the noise. So the start stands unless it is clearly beaten.
     sampled = min(map(len, problem.samplers)) > _SAMPLE_SIZE
     margin = _NOISE_SHARE * problem.objective.sampling_noise if sampled else 0.0
-    before, after = (problem.value(pair, _JUDGE_SIZE, true=True) for pair in (starts[0], leader.best))
+    before, after = (
+        problem.value(pair, problem.objective.judge_size, true=True) for pair in (starts[0], leader.best)
+    )
     return leader.best if after < before - margin else starts[0], leader

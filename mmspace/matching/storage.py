@@ -8,9 +8,8 @@ from mmspace._runtime.archive import read_archive, write_archive
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
 from mmspace.matching.codec import Decoder, Encoder
-from mmspace.matching.network import Layout, Network
+from mmspace.matching.network import Layout, Network, Pair
 from mmspace.matching.objective import Objective, Tables, Terms
-from mmspace.matching.training import Pair
 
 FORMAT = "mmspace matching"
 VERSION = 1

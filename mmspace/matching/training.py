@@ -1,18 +1,20 @@
 """Minibatch training of a pair of maps, with its stopping rule."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
+from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.matching.adam import Adam
 from mmspace.matching.batches import Sample, Sampler
+from mmspace.matching.general import General
 from mmspace.matching.geometry import Couples
 from mmspace.matching.maps import Frame, Maps
-from mmspace.matching.network import Network
+from mmspace.matching.network import Network, Pair
 from mmspace.matching.objective import Objective
 
 TOL = 5e-3
@@ -24,8 +26,6 @@ _N_DECAYS = 3
 _PATIENCE = 2
 _NEGLIGIBLE = 1e-6
 
-Pair: TypeAlias = tuple[Network, Network]
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -33,6 +33,15 @@ class Schedule:
     learning_rate: float
     max_iter: int
     tol: float
+
+    @classmethod
+    def checked(cls, batch_size: int, learning_rate: float, max_iter: int, tol: float) -> "Schedule":
+        return cls(
+            check_integer("batch_size", batch_size, 2),
+            check_number("learning_rate", learning_rate),
+            check_integer("max_iter", max_iter, 0),
+            check_number("tol", tol, 0),
+        )
 
 
 class Problem:
@@ -58,11 +67,8 @@ class Problem:
         (x, a), (y, b) = self._samples[size]
         # Single precision leaves an MMD uncertain by 3e-4, which matters only beside a near-perfect match.
         for dtype in np.float32, np.float64:
-            arguments = x.astype(dtype), a, y, b, pair[0].copy(dtype)(x), pair[1].copy(dtype)(y)
-            terms = (
-                self.objective.true_terms(*arguments)
-                if true
-                else self.objective.terms(Couples.of(*arguments))
+            terms = self.objective.score(
+                (pair[0].copy(dtype), pair[1].copy(dtype)), x.astype(dtype), a, y, b, true=true
             )
             if not terms.value < 1e-3 * self.objective.scale:
                 break
@@ -85,13 +91,28 @@ class _Learner:
         self._scratch = self._network.buffers(source.shape[1])
         self._step_size = maps.step_size(frame)
         self._adam = Adam(self._network.parameters)
+        self._returning: Network | None = None
 
     def forward(self, batch: Array) -> None:
         self._source[:] = self._columns.take(batch, axis=1, out=self._activations[0][:-1], mode="clip")
         self._images[:] = self._network.forward(self._activations)
 
+    def bring_back(self, images: Array, pull: Callable[[Array], Array]) -> Array:
+        """Map the other's `images` home, and keep the gradient that `pull` gives there for the next update.
+
+        Return the gradient in `images`.
+        """
+        activations, scratch = (self._network.buffers(images.shape[1]) for _ in range(2))
+        activations[0][:-1] = images
+        delta = pull(self._network.forward(activations))
+        self._returning = self._returning or self._network.copy(np.float32)
+        self._network.backward(activations, delta, scratch, self._returning)
+        return self._network.input_gradient(delta, scratch)
+
     def update(self, delta: Array, rate: float) -> None:
         self._network.backward(self._activations, delta, self._scratch, self._gradient)
+        if self._returning:
+            self._gradient.parameters += self._returning.parameters
         self._maps.constrain_gradient(self._gradient.affine, self._network.affine, self._frame)
         self._adam.step(self._gradient.parameters, rate * self._step_size)
         self._maps.retract(self._network.affine, self._frame)
@@ -117,6 +138,7 @@ class Training:
 
     def __init__(self, problem: Problem, start: Pair, schedule: Schedule, rng: np.random.Generator) -> None:
         self._problem, self._schedule, self._rng = problem, schedule, rng
+        self._objective = problem.objective.for_run()
         x, y = problem.samplers
         sizes = min(len(x), schedule.batch_size), min(len(y), schedule.batch_size)
         dims = x.whole.points.shape[1], y.whole.points.shape[1]
@@ -152,12 +174,20 @@ class Training:
             for sampler in self._problem.samplers
         ]
 
+    def _pulls(self) -> tuple[Array, Array]:
+        objective, c, (f, g) = self._objective, self._couples, self._learners
+        in_fx, in_gy = objective.pulls(c)
+        if isinstance(objective, General) and objective.cycle:
+            in_fx += g.bring_back(c.fx, lambda back: objective.returns(0, back, c.x, c.a)[1])
+            in_gy += f.bring_back(c.gy, lambda back: objective.returns(1, back, c.y, c.b)[1])
+        return in_fx, in_gy
+
     def advance(self) -> int:
         """Run one round, and return its number of steps."""
         # Without a stopping rule to serve, scores are needed less often.
         count = min(ROUND if self._schedule.tol else 5 * ROUND, self._schedule.max_iter - self.steps)
         batches = self._batches(count)
-        deltas: list[Array] = []
+        deltas: tuple[Array, ...] = ()
 
         def turn(task: tuple[int, int, float]) -> None:
             # One task learns from the last batch and maps the next, so threads meet only twice a step.
@@ -172,7 +202,7 @@ class Training:
             parallel_map(turn, [(0, step, rate), (1, step, rate)], threaded=self._threaded)
             self.steps += step > 0
             if step < count:
-                _, *deltas = self._problem.objective.gradients(self._couples)
+                deltas = self._pulls()
         self._check((self._learners[0].take_mean(), self._learners[1].take_mean()))
         return count
 

@@ -1,0 +1,197 @@
+"""The least distortion plus divergences, over all pairs of index maps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.types import Array
+from mmspace.gromov.costs import field, flipped, graph_of
+from mmspace.gromov.descent import Effort, anchor_plans, local_minima
+from mmspace.gromov.enumeration import Budget, Maps, MapSearch, best_pair
+from mmspace.gromov.hausdorff import nearest_maps
+from mmspace.gromov.isomorphism import find_isometry
+from mmspace.gromov.matrices import GAP, Problem, bounds_meet
+from mmspace.gromov.monge import pair_terms
+from mmspace.gromov.moves import MovingMap
+
+MOST_MAPS = 2 * 10**7
+
+
+class Divergence(ABC):
+    """Of a measure on a space's points from that space's own, `target`."""
+
+    def __init__(self, target: Array) -> None:
+        self.target = target
+
+    @abstractmethod
+    def __call__(self, measures: Array) -> Array:
+        """One value a row."""
+
+    @abstractmethod
+    def after_move(self, measure: Array, source: int, mass: float, promise: Array) -> Array:
+        """The value if `mass` went from `source` to each point. It may be inf where `promise` is high."""
+
+
+class Quadratic(Divergence):
+    """The MMD, from the kernel's matrix of gaps."""
+
+    def __init__(self, target: Array, gaps: Array) -> None:
+        super().__init__(target)
+        self._gaps, self._measure, self._potential = gaps, target, np.zeros(len(target))
+
+    def __call__(self, measures: Array) -> Array:
+        signed = np.where(np.abs(measures - self.target) > 1e-14 * self.target, measures - self.target, 0)
+        return np.sqrt(np.maximum(-np.einsum("ij,ij->i", signed @ self._gaps, signed), 0))
+
+    def after_move(self, measure: Array, source: int, mass: float, promise: Array) -> Array:
+        changed = np.flatnonzero(measure != self._measure)
+        self._potential += (measure - self._measure)[changed] @ self._gaps[changed]
+        self._measure, potential = measure.copy(), self._potential
+        square = (self.target - measure) @ potential + 2 * mass * (
+            potential[source] - potential + mass * self._gaps[source]
+        )
+        return np.sqrt(np.maximum(square, 0))
+
+
+class Opaque(Divergence):
+    """Any function of a measure. It is slow, so only a few moves are tried, and only `calls` in all."""
+
+    def __init__(self, target: Array, function: Callable[[Array], float], calls: int) -> None:
+        super().__init__(target)
+        self._function, self._calls = function, calls
+        self._known: dict[bytes, float] = {}
+
+    def _value(self, measure: Array) -> float:
+        if (key := measure.round(13).tobytes()) not in self._known:
+            self._known[key] = self._function(measure)
+        return self._known[key]
+
+    def __call__(self, measures: Array) -> Array:
+        return np.array([self._value(measure) for measure in measures])
+
+    def after_move(self, measure: Array, source: int, mass: float, promise: Array) -> Array:
+        values, order = np.full(len(measure), np.inf), np.argsort(promise, kind="stable")
+        if len(self._known) < self._calls:
+            for y in {source, *order[:3], *order[measure[order] < self.target[order]][:3]}:
+                moved = measure.copy()
+                moved[source] = moved[source] - mass if moved[source] > mass * (1 + GAP) else 0
+                moved[y] += mass
+                values[y] = self._value(moved)
+        return values
+
+
+def pushed(maps: Array, masses: Array, size: int) -> Array:
+    """The image of a measure under each row of `maps`."""
+    cells = maps + size * np.arange(len(maps))[:, None]
+    return np.bincount(cells.ravel(), np.tile(masses, len(maps)), size * len(maps)).reshape(-1, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Penalised:
+    """``Delta_p(f, g) + penalties[0] D(g#b, a) + penalties[1] D(f#a, b)``."""
+
+    problem: Problem
+    p: float
+    divergences: tuple[Divergence, Divergence]
+    penalties: tuple[float, float]
+
+    @property
+    def swapped(self) -> "Penalised":
+        return Penalised(self.problem.swapped, self.p, self.divergences[::-1], self.penalties[::-1])
+
+    def mismatch(self, f: Array) -> float:
+        """D(f#a, b)."""
+        return float(self.divergences[1](pushed(f[None], self.problem.a, len(self.problem.b)))[0])
+
+    def value(self, pair: tuple[Array, Array]) -> float:
+        f, g = pair
+        return (
+            sum(pair_terms(self.problem, f, g, self.p))
+            + self.penalties[0] * self.swapped.mismatch(g)
+            + self.penalties[1] * self.mismatch(f)
+        )
+
+    def _rooted(self, losses: Array) -> Array:
+        return np.maximum(losses, 0) ** (1 / self.p)
+
+    def _sweep(self, moving: MovingMap, g: Array, deadline: Deadline) -> None:
+        """Give each point in turn its best move or exchange, with g held."""
+        (_, a, _, b), f = self.problem, moving.f
+        crossing = a[:, None] * field(self.problem, flipped(graph_of(g, b)), self.p)
+        cross, measure = crossing[np.arange(len(f)), f].sum(), np.bincount(f, a, len(b))
+        for i in range(len(f)):
+            if deadline.passed:
+                return
+            y = f[i]
+            bends = self._rooted(moving.after_move(i)) + self._rooted(cross + crossing[i] - crossing[i, y])
+            others, losses = moving.after_exchange(i)
+            changes = (
+                crossing[i, f[others]] - crossing[i, y] + crossing[others, y] - crossing[others, f[others]]
+            )
+            exchanges = self._rooted(losses) + self._rooted(cross + changes) - bends[y]
+            divergences = self.divergences[1].after_move(measure, y, a[i], bends)
+            moves, tried = np.zeros(len(b)), divergences < np.inf
+            moves[tried] = bends[tried] - bends[y] + self.penalties[1] * (divergences[tried] - divergences[y])
+            if min(moves.min(), exchanges.min()) > -GAP * bends[y] - 1e-14:
+                continue
+            points, images = np.array([i]), np.array([moves.argmin()])
+            if exchanges.min() < moves.min():
+                points = np.array([i, others[exchanges.argmin()]])
+                images = f[points[::-1]]
+            moving.send(points, images)
+            cross, measure = crossing[np.arange(len(f)), f].sum(), np.bincount(f, a, len(b))
+
+    def improved(self, pair: tuple[Array, Array], deadline: Deadline) -> tuple[Array, Array]:
+        other, value = self.swapped, self.value(pair)
+        forward, backward = (
+            MovingMap(self.problem, pair[0], self.p),
+            MovingMap(other.problem, pair[1], self.p),
+        )
+        while True:
+            self._sweep(forward, backward.f, deadline)
+            other._sweep(backward, forward.f, deadline)
+            before, value = value, self.value((forward.f, backward.f))
+            if value < before:
+                pair = forward.f.copy(), backward.f.copy()
+            if value >= before * (1 - 1e-5 * len(pair[0]) ** 0.75):
+                return pair
+
+    def starts(self, effort: Effort) -> Iterator[tuple[Array, Array]]:
+        """Maps that keep the measures, maps that keep distances, and maps onto the Fréchet means."""
+        A, a, B, b = problem = self.problem
+        anchors = anchor_plans(problem, 8 * effort.n_init)
+        for local in local_minima(problem, 2, effort, anchors)[: effort.n_init]:
+            coupling = local.plan.dense(problem.shape)
+            yield coupling.argmax(axis=1), coupling.argmax(axis=0)
+        for plan in anchors[: effort.n_init]:
+            yield nearest_maps(problem, plan)
+        yield np.full(len(a), (B**self.p @ b).argmin()), np.full(len(b), (A**self.p @ a).argmin())
+
+    def searched(self, effort: Effort, guide: "Penalised") -> tuple[Array, Array]:
+        """The best of several local searches. `guide` is a like objective that is quick to search."""
+        if (f := find_isometry(self.problem)) is not None and bounds_meet(0, self.value((f, np.argsort(f)))):
+            return f, np.argsort(f)
+        count = None if max(self.problem.shape) <= 100 else effort.n_init
+        starts = sorted(self.starts(effort), key=self.value)[:count]
+        if guide is not self:
+            starts = sorted(
+                [*starts, *(guide.improved(pair, effort.deadline) for pair in starts)], key=self.value
+            )[: 2 if count else 4]
+        return min((self.improved(pair, effort.deadline) for pair in starts), key=self.value)
+
+    def _listed(self, limit: float, budget: Budget) -> Maps:
+        found = [Maps(np.empty((0, len(self.problem.a)), dtype=np.uint8), np.empty(0))]
+        for maps, costs in MapSearch(self.problem, self.p, limit, budget, preserving=False):
+            measures = pushed(maps, self.problem.a, len(self.problem.b))
+            found.append(Maps(maps, costs + self.penalties[1] * self.divergences[1](measures)).sorted(limit))
+        return Maps(*map(np.concatenate, zip(*found))).sorted()
+
+    def proved(self, pair: tuple[Array, Array], budget: Budget) -> tuple[Array, Array]:
+        """The best pair of all, unless the budget is spent."""
+        limit = self.value(pair) * (1 - GAP)
+        F = self._listed(limit, budget)
+        G = self.swapped._listed(max(limit - F.costs.min(initial=limit), 0), budget)
+        return best_pair(self.problem, self.p, F, G, limit, budget) or pair

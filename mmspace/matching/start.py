@@ -4,6 +4,9 @@ Each measure is first summarised by a few hundred weighted centroids. They carry
 they tell a true match from a near-symmetry, and congruent samples have congruent summaries.
 """
 
+import itertools
+from mmspace.gromov import matrices as gromov
+from mmspace.gromov.descent import Effort, descend
 import numpy as np
 from scipy import sparse
 
@@ -93,6 +96,19 @@ def _anchored(x: Sample, y: Sample, count: int) -> list[Motion]:
     return [procrustes(x.points, y.points[anchoring.forward(A, B)], x.weights) for anchoring in found]
 
 
+def _coupled(x: Sample, y: Sample) -> list[Motion]:
+    """From Gromov-Wasserstein couplings, which bear noise in several dimensions better than a few anchors do.
+
+    They start from each way of matching the ends of the two widest axes, so that no flip of a long shape is missed.
+    """
+    problem = gromov.Problem(Targets(x.points).distances(x.points), x.weights, Targets(y.points).distances(y.points), y.weights)
+    motions = []
+    for signs in itertools.product((1, -1), repeat=2):
+        i, j, masses = descend(problem, -x.points[:, :2] * signs @ y.points[:, :2].T, 2, Effort(max_iter=30, tol=1e-3)).plan
+        motions.append(procrustes(x.points[i], y.points[j], masses))
+    return motions
+
+
 def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
     """The overlap under a Gaussian that spans a few dozen points.
 
@@ -116,6 +132,8 @@ def _basins(x: Sample, y: Sample, count: int) -> list[list[Motion]]:
     copies = [motions[0]]
     if _SUMMARY_SIZE < len(x.points) == len(y.points) <= (2048 if dim <= 3 else 5000):
         copies = _anchored(x, y, 1)
+    if 3 < dim <= _SMOOTH_DIM:
+        motions += _coupled(few_x, few_y)
     motions.append(along_principal_axes(x, y))
     if dim <= _SMOOTH_DIM:
         motions = [overlap.refine(motion, 20) for motion in motions]
@@ -124,13 +142,14 @@ def _basins(x: Sample, y: Sample, count: int) -> list[list[Motion]]:
         motions = [*map(among_few.refine, motions[:-1]), motions[-1]]
     costs = [overlap.cost(motion) for motion in motions]
 
-    def apart(first: Motion, second: Motion) -> bool:
-        return few_x.weights @ ((first(few_x.points) - second(few_x.points)) ** 2).sum(axis=1) > 0.2**2
+    def apart(first: Motion, second: Motion, radius: float = 0.2) -> bool:
+        return few_x.weights @ ((first(few_x.points) - second(few_x.points)) ** 2).sum(axis=1) > radius**2
 
     basins: list[list[Motion]] = []
-    for k in np.argsort(costs, kind="stable"):
-        if len(basins) < count and all(apart(motions[k], basin[0]) for basin in basins):
-            basins.append([motions[k]])
+    for radius, most in (0.8, min(count, 2)), (0.2, count):  # The best wholly different motion always has a place.
+        for k in np.argsort(costs, kind="stable"):
+            if len(basins) < most and all(apart(motions[k], basin[0], radius) for basin in basins):
+                basins.append([motions[k]])
     if dim <= _SMOOTH_DIM and min(len(x.points), len(y.points)) > _SUMMARY_SIZE:
         sharp = _sharp_overlap(_thinned(x, _POLISH_SIZE), _thinned(y, _POLISH_SIZE))
         basins = [[sharp.refine(basin[0], 12)] for basin in basins]

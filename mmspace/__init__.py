@@ -4,6 +4,7 @@ from mmspace import datasets
 from mmspace._runtime.settings import configure
 from mmspace._runtime.tasks import TaskError
 from mmspace._runtime.types import ConvergenceWarning
+from mmspace.clustering.barycenters import Barycenters, wasserstein_kmeans
 from mmspace.clustering.cells import Voronoi, hausdorff, kmeans_cost, voronoi
 from mmspace.clustering.compare import KMeansComparison, compare_kmeans
 from mmspace.clustering.means import frechet_means
@@ -39,7 +40,9 @@ from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
 from mmspace.metrics.population import PopulationFermat
+from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import Geodesic, MetricMeasureSpace
+from mmspace.studies.pairs import pairwise
 
 __version__ = "0.1.0"
 
@@ -47,6 +50,7 @@ __all__ = [
     "MLP",
     "UBGM",
     "Affine",
+    "Barycenters",
     "Clustering",
     "Convergence",
     "ConvergenceWarning",
@@ -88,6 +92,7 @@ __all__ = [
     "TaskError",
     "Terms",
     "Voronoi",
+    "Wasserstein",
     "all_kmeans",
     "bgm",
     "check_convergence",
@@ -112,10 +117,12 @@ __all__ = [
     "load_matching",
     "memoli_bounds",
     "mmd",
+    "pairwise",
     "percolation_ball",
     "quantize",
     "stability",
     "ubgm",
     "unbalanced_gromov_wasserstein",
     "voronoi",
+    "wasserstein_kmeans",
 ]

@@ -1,16 +1,16 @@
 """The metric measure space."""
 
 import copy
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
+from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.inputs import (
     Columns,
     as_indices,
-    as_new_points,
     as_points,
     as_weights,
     column_names,
@@ -19,12 +19,18 @@ from mmspace._runtime.inputs import (
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
+from mmspace.medoids.pool import Pool
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
 from mmspace.metrics.graph import checked_graph, export_graph
+from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.mesh import checked_faces
 from mmspace.metrics.precomputed import checked_matrix
+from mmspace.metrics.sets import spread_block
 from mmspace.metrics.view import View
+from mmspace.metrics.wasserstein import Wasserstein
+
+_ISOMAP = Isomap()
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +78,12 @@ class MetricMeasureSpace:
     """
 
     def __init__(self, points: Any, metric: MetricLike | None = None, weights: Any = None) -> None:
-        sample = frozen(as_points("points", points))
+        self._metric = as_metric("metric", metric)
+        sample = frozen(self._metric.read(points))
         self._columns = column_names(points)
         self._indexed = False
         self._labels: tuple[Any, ...] | None = None
         self._weights = as_weights("weights", weights, len(sample))
-        self._metric = as_metric("metric", metric)
         self._operator = fit_metric(self._metric, sample)
 
     @classmethod
@@ -135,6 +141,45 @@ class MetricMeasureSpace:
         return cls(vertices, checked_faces(faces), weights)
 
     @classmethod
+    def from_samples(
+        cls,
+        samples: Any,
+        ground: MetricLike | None = _ISOMAP,
+        n_support: int | None = None,
+        *,
+        p: float = 2,
+        weights: Any = None,
+    ) -> Self:
+        """One point for each sample, under the `Wasserstein` metric of a ground that is learned on their pool.
+
+        The `points` are sparse rows of masses on ``metric.ground``. New points are lists of samples.
+
+        Parameters
+        ----------
+        samples
+            Arrays or DataFrames of points, of any lengths.
+        ground
+            The metric to learn on the pool.
+        n_support
+            If given, the pool is then quantised to this many points, which makes every transport smaller.
+            ``metric.quantization_error`` says what that costs.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> X = mm.MetricMeasureSpace.from_samples([[0, 1], [2, 3], [0, 1, 2, 3]], p=1)
+        >>> X.distances([0]), X.distances_to([[1, 2]])
+        (array([[0., 2., 1.]]), array([[1. , 1. , 0.5]]))
+        """
+        p, pool = check_number("p", p, 1), Pool.of(samples)
+        space = cls(pool.points, ground, pool.masses)
+        space._columns, error = pool.columns, 0.0
+        if n_support is not None and check_integer("n_support", n_support) < len(space):
+            centers, pool, error = pool.quantized(space.operator, n_support, p)
+            space = space.subspace(centers).with_weights(pool.masses)
+        return cls(pool.rows, Wasserstein(space, p, quantization_error=error), weights)
+
+    @classmethod
     def _on_indices(cls, size: int, metric: Metric, weights: Any) -> Self:
         space = cls(np.arange(size), metric, weights)
         space._indexed = True
@@ -144,13 +189,18 @@ class MetricMeasureSpace:
         return len(self._weights)
 
     def __repr__(self) -> str:
-        where = "" if self._indexed else f" in R^{self._operator.points.shape[1]}"
+        where = (
+            ""
+            if self._indexed or self._operator.points.dtype == object
+            else f" in R^{self._operator.points.shape[1]}"
+        )
         return f"<MetricMeasureSpace: {len(self)} points{where}, {self._metric!r}>"
 
     @property
     def points(self) -> Array:
         """The (n, d) points, or n indices if the space has no coordinates. Read-only."""
-        return frozen(self._as_given(self._operator.points).view())
+        points = self._as_given(self._operator.points)
+        return frozen(points.view()) if isinstance(points, np.ndarray) else points
 
     @property
     def weights(self) -> Array:
@@ -183,14 +233,19 @@ class MetricMeasureSpace:
         """The fitted metric, as solvers see it."""
         return self._operator
 
-    def distances(self, rows: Any = None, cols: Any = None) -> Array:
-        """A new float64 block of distances. `rows` and `cols` are indices, masks or slices; None is all."""
+    def distances(self, rows: Any = None, cols: Any = None, *, executor: Executor | None = None) -> Array:
+        """A new float64 block of distances. `rows` and `cols` are indices, masks or slices; None is all.
+
+        An `executor` takes the block in strips, which pays where each distance is slow, as under `Wasserstein`.
+        """
         operator = self._operator
         i = operator.indices if rows is None else as_indices("rows", rows, len(self))
         j = operator.indices if cols is None else as_indices("cols", cols, len(self))
         reserve(8 * len(i) * len(j), f"A {len(i)} x {len(j)} block of distances")
         if not len(i) or not len(j):
             return np.empty((len(i), len(j)))
+        if executor is not None:
+            return self._read(spread_block(operator, i, j, executor))
         block = operator.matrix() if rows is None and cols is None else operator.block(i, j)
         return self._read(block)
 
@@ -273,11 +328,11 @@ class MetricMeasureSpace:
 
     def _checked_points(self, name: str, data: Any) -> Array:
         """A user's new points, as the operator takes them."""
-        return as_new_points(name, data, self._operator.points.shape[1], self._columns)
+        return self._metric.read_new(name, data, self._operator.points.shape[1], self._columns)
 
     def _as_given(self, points: Array) -> Array:
         """The operator's points, as the user knows them."""
-        return points[:, 0].astype(np.int64) if self._indexed else points
+        return points[:, 0].astype(np.int64) if self._indexed else self._metric.show(points)
 
 
 def check_space(name: str, space: Any) -> MetricMeasureSpace:

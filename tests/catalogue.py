@@ -46,6 +46,10 @@ SPACES = {
     "mesh": lambda points: Space.from_mesh(
         points, (np.arange(len(points))[:, None] + [0, 1, 2]) % len(points)
     ),
+    "wasserstein": lambda points: Space(
+        np.c_[points, points.sum(axis=1) % 3], mm.Wasserstein(Space([[0, 0], [1, 2], [3, 0]]))
+    ),
+    "samples": lambda points: Space.from_samples([[[a, b], [b, 0], [0, 0]] for a, b in points], p=1),
     "sphere": _under(mm.Spherical()),
     "torus": _under(mm.FlatTorus(7)),
     "population": _under(mm.PopulationFermat(mm.Spherical(), slope)),

@@ -15,6 +15,7 @@ from mmspace._runtime.units import Unit
 from mmspace.gromov.gap import measure_gap
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.sets import distances_to_set, strips
+from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 
 
@@ -83,15 +84,20 @@ def _best_scale(X: MetricMeasureSpace, Y: MetricMeasureSpace, h: Array) -> float
 
 
 def nearest_by_coordinates(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    if X.points.shape[1:] != Y.points.shape[1:] or (
-        X.points.ndim == 1 and not np.isin(X.points, Y.points).all()
+    if np.array_equal(X.operator.points, Y.operator.points):
+        return np.arange(len(X))
+    if isinstance(X.metric, Wasserstein) and X.metric is Y.metric:
+        return Y.operator.nearest(Y.operator.indices, X.operator.points)[0]
+    measures = object in (X.operator.points.dtype, Y.operator.points.dtype)
+    if (
+        measures
+        or X.points.shape[1:] != Y.points.shape[1:]
+        or (X.points.ndim == 1 and not np.isin(X.points, Y.points).all())
     ):
         raise ValueError(
             f"h=None needs two spaces with the same coordinates; their points have shapes {X.points.shape} and "
             f"{Y.points.shape}. Pass h, such as the f of gromov_hausdorff(X, Y)."
         )
-    if np.array_equal(X.points, Y.points):
-        return np.arange(len(X))
     points = X.operator.points
     if X.columns and Y.columns and sorted(X.columns) == sorted(set(Y.columns)):
         points = points[:, [X.columns.index(name) for name in Y.columns]]

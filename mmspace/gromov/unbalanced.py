@@ -88,6 +88,10 @@ class _Solver:
         return Plan(i, j, softmax(np.log(masses) + found.x / root)).dense(self.problem.shape)
 
 
+def default_penalty(mean_distance: float, p: float) -> float:
+    return mean_distance**p / 10
+
+
 def _drawn(P: Array) -> Plan:
     """A stratified sample of a coupling's entries."""
     size = 2 * sum(P.shape)
@@ -134,7 +138,7 @@ def unbalanced_gromov_wasserstein(
     with serial_blas():
         matrices = Matrices.of(X, Y, tables=16)
         A, a, B, b = problem = matrices.problem
-        rho = ((a @ A @ a + b @ B @ b) / 2 or 1.0) ** p / 10
+        rho = default_penalty((a @ A @ a + b @ B @ b) / 2 or 1.0, p)
         if penalty is not None:
             rho = in_problem_units("penalty", check_number("penalty", penalty), matrices, p)
         epsilon = check_number("regularization", regularization, 0) and in_problem_units(

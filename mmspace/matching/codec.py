@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
@@ -25,6 +26,7 @@ from mmspace.metrics.mesh import MeshLength
 from mmspace.metrics.pairwise import Pairwise
 from mmspace.metrics.precomputed import Precomputed
 from mmspace.metrics.view import View
+from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import MetricMeasureSpace
 
 # The names of these classes and of their fields are part of the file format.
@@ -33,7 +35,7 @@ _CLASSES: dict[str, type] = {
     for cls in (
         *(Embedding, Unit, Gaussian, Laplace, MultiscaleGaussian),
         *(Euclidean, KernelInduced, Pairwise, Precomputed, PathLength, MeshLength),
-        *(Diffusion, Fermat, FirstPassage, Isomap, FlatTorus, Interval, Spherical),
+        *(Diffusion, Fermat, FirstPassage, Isomap, FlatTorus, Interval, Spherical, Wasserstein),
     )
 }
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
@@ -79,6 +81,8 @@ class Encoder:
             name = next(known, f"array_{len(self.arrays)}")
             self.arrays[name] = value
             return {"array": name}
+        if isinstance(value, sparse.csr_array):
+            return {"csr": self((value.data, value.indices, value.indptr)), "shape": self(value.shape)}
         if isinstance(value, MetricMeasureSpace):
             return {"space": self._space(value)}
         if type(value) in _NAMES:
@@ -92,7 +96,7 @@ class Encoder:
         operator = space.operator
         view = operator if isinstance(operator, View) else None
         return {
-            "points": self((view.parent if view else operator).points),
+            "points": self(space.metric.show((view.parent if view else operator).points)),
             "metric": self(space.fitted_metric),
             "kept": self(view.kept if view else None),
             "unit": self(view.unit if view else None),
@@ -119,6 +123,8 @@ class Decoder:
                 return _law(name)(*self(args), **dict(self(options)))
             case {"array": name}:
                 return self.arrays[name]
+            case {"csr": parts, "shape": shape}:
+                return sparse.csr_array(self(parts), shape=self(shape))
             case {"space": parts}:
                 return self._space(parts)
             case {"class": name, "fields": fields}:

@@ -5,14 +5,15 @@ they tell a true match from a near-symmetry, and congruent samples have congruen
 """
 
 import itertools
-from mmspace.gromov import matrices as gromov
-from mmspace.gromov.descent import Effort, descend
+
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.rows import representatives
 from mmspace._runtime.types import Array
+from mmspace.gromov import matrices as gromov
 from mmspace.gromov.anchors import search_anchors
+from mmspace.gromov.descent import Effort, descend
 from mmspace.kernels.profiles import GAUSSIAN, LINEAR, MULTISCALE, Profile
 from mmspace.kernels.squared import Targets
 from mmspace.matching.batches import Sample
@@ -101,10 +102,14 @@ def _coupled(x: Sample, y: Sample) -> list[Motion]:
 
     They start from each way of matching the ends of the two widest axes, so that no flip of a long shape is missed.
     """
-    problem = gromov.Problem(Targets(x.points).distances(x.points), x.weights, Targets(y.points).distances(y.points), y.weights)
+    problem = gromov.Problem(
+        Targets(x.points).distances(x.points), x.weights, Targets(y.points).distances(y.points), y.weights
+    )
     motions = []
     for signs in itertools.product((1, -1), repeat=2):
-        i, j, masses = descend(problem, -x.points[:, :2] * signs @ y.points[:, :2].T, 2, Effort(max_iter=30, tol=1e-3)).plan
+        i, j, masses = descend(
+            problem, -x.points[:, :2] * signs @ y.points[:, :2].T, 2, Effort(max_iter=30, tol=1e-3)
+        ).plan
         motions.append(procrustes(x.points[i], y.points[j], masses))
     return motions
 
@@ -146,7 +151,10 @@ def _basins(x: Sample, y: Sample, count: int) -> list[list[Motion]]:
         return few_x.weights @ ((first(few_x.points) - second(few_x.points)) ** 2).sum(axis=1) > radius**2
 
     basins: list[list[Motion]] = []
-    for radius, most in (0.8, min(count, 2)), (0.2, count):  # The best wholly different motion always has a place.
+    for radius, most in (
+        (0.8, min(count, 2)),
+        (0.2, count),
+    ):  # The best wholly different motion always has a place.
         for k in np.argsort(costs, kind="stable"):
             if len(basins) < most and all(apart(motions[k], basin[0], radius) for basin in basins):
                 basins.append([motions[k]])

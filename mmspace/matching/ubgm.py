@@ -28,7 +28,7 @@ from mmspace.transport.entropic import sinkhorn_divergence
 from mmspace.transport.exact import wasserstein
 
 UserDivergence = Callable[[MetricMeasureSpace, Array, Array], float]
-_TRANSPORTS = "wasserstein", "sinkhorn"
+TRANSPORTS = "wasserstein", "sinkhorn"
 _ALL_UP_TO = 4096
 
 
@@ -80,7 +80,7 @@ def _over_indices(
 ) -> UBGM:
     matrices = Matrices.of(base.charts[0].space, base.charts[1].space, tables=16)
     problem, unit = matrices.problem, float(matrices.unit)
-    transported = divergence in _TRANSPORTS
+    transported = divergence in TRANSPORTS
 
     def mmd(side: int) -> Divergence:
         chart = base.charts[side]
@@ -135,7 +135,7 @@ def _over_indices(
 
 def _general(base: Objective, p: float, divergence: Any, epsilon: float, cycle: bool) -> General:
     divergences: tuple[BatchDivergence, ...] = ()
-    if divergence in _TRANSPORTS:
+    if divergence in TRANSPORTS:
         divergences = (Transported(p, epsilon),) * 2
     elif divergence == "witness":
         divergences = tuple(Witness(len(chart.centre)) for chart in base.charts)
@@ -203,7 +203,7 @@ def ubgm(
     """
     p = check_number("p", p, 1)
     if not callable(divergence):
-        check_choice("divergence, unless it is a function,", divergence, ("mmd", *_TRANSPORTS, "witness"))
+        check_choice("divergence, unless it is a function,", divergence, ("mmd", *TRANSPORTS, "witness"))
     if maps is None and (cycle or divergence == "witness"):
         raise ValueError("cycle=True and divergence='witness' are for learned maps. Pass maps='mlp'.")
     if maps is not None and (exact or time_limit is not None):
@@ -214,7 +214,7 @@ def ubgm(
     with serial_blas():
         plain = build_objective(X, Y, None, kernel, None)
         penalties = [
-            2.0 if value is None and divergence in _TRANSPORTS else value
+            2.0 if value is None and divergence in TRANSPORTS else value
             for value in as_pair("penalty", penalty)
         ]
         base = Objective.build(*plain.charts, penalties, None)
@@ -248,7 +248,7 @@ def ubgm(
             progress,
         )
         largest = max(map(len, problem.samplers))
-        size = _ALL_UP_TO if divergence in _TRANSPORTS else largest
+        size = _ALL_UP_TO if divergence in TRANSPORTS else largest
         t = objective.score(
             matching._maps, *problem.samplers[0].fixed(size), *problem.samplers[1].fixed(size), true=True
         )

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.inputs import Columns, as_new_points, as_points
 from mmspace._runtime.rows import merge_copies
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, spans
@@ -40,6 +41,18 @@ class Metric(ABC):
     def for_resample(self) -> "Metric | None":
         """The metric to learn on a part of the sample, or None if the fitted one is simply restricted."""
         return self
+
+    def read(self, data: Any) -> Array:
+        """A user's points, as `fit` takes them."""
+        return as_points("points", data)
+
+    def read_new(self, name: str, data: Any, dim: int, columns: Columns) -> Array:
+        """A user's new points, as an operator on `dim` `columns` takes them."""
+        return as_new_points(name, data, dim, columns)
+
+    def show(self, points: Array) -> Any:
+        """What `read` gave, as the user knows it."""
+        return points
 
 
 class Ambient(NamedTuple):

@@ -1,10 +1,13 @@
 """Questions about sets of points that any operator can answer."""
 
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
 
 from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.tasks import run_tasks
+from mmspace._runtime.threads import spans
 from mmspace._runtime.types import TIE, Array
 from mmspace.metrics.base import Operator
 
@@ -19,6 +22,18 @@ def distances_to_set(operator: Operator, S: Array, T: Array) -> Array:
 def strips(n_rows: int, n_cols: int) -> int:
     """How many rows to ask for at a time: few enough for O(n) memory, and enough for a graph's sweeps."""
     return min(max(2**20 // n_cols, min(2**23 // n_cols, 256), 8), n_rows)
+
+
+def spread_block(operator: Operator, rows: Array, cols: Array, executor: Executor) -> Array:
+    """`block`, as up to 64 tasks. Of a symmetric one, only half is computed."""
+    half, out = np.array_equal(rows, cols), np.zeros((len(rows), len(cols)))
+    pieces = {f"rows {s.start} to {s.stop - 1}": s for s in spans(len(rows), -(-len(rows) // 64))}
+    tasks = {name: (rows[s], cols[s.start * half :]) for name, s in pieces.items()}
+    for name, block in run_tasks(operator.block, tasks, executor, "distances", None).items():
+        out[pieces[name], pieces[name].start * half :] = block
+    if half:
+        np.copyto(out, out.T, where=np.tri(len(out), k=-1, dtype=bool))
+    return out
 
 
 class Distinct(NamedTuple):

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from mmspace._runtime.types import Array
+from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import MetricMeasureSpace
 
 
@@ -14,8 +15,12 @@ class Canvas:
     """Where a space's points are drawn: as they are in up to three dimensions, else on two principal axes."""
 
     def __init__(self, space: MetricMeasureSpace) -> None:
-        self._table = None if space.points.ndim == 2 else space.coordinates()
-        self._indices = space.points
+        self._table = (
+            None
+            if space.points.ndim == 2 and not isinstance(space.metric, Wasserstein)
+            else space.coordinates()
+        )
+        self._space = space
         raw = space.points if self._table is None else self._table
         self._axes = np.eye(raw.shape[1], max(raw.shape[1], 2))
         if raw.shape[1] > 3:
@@ -30,8 +35,11 @@ class Canvas:
         """The positions of points of the space, new ones included."""
         if self._table is None:
             return points @ self._axes
-        order = np.argsort(self._indices)
-        return self.positions[order[np.searchsorted(self._indices, points, sorter=order)]]
+        return self.positions[
+            self._space.operator.nearest(
+                self._space.operator.indices, self._space._checked_points("points", points)
+            )[0]
+        ]
 
     def rainbow(self) -> Array:
         """A colour for each point that varies smoothly, and differently in each direction."""

@@ -161,6 +161,11 @@ class Measures(NamedTuple):
     def sizes(self) -> Array:
         return np.diff(self.starts)
 
+    def along(self, positions: Array) -> "Measures":
+        """With each measure's atoms in order of position."""
+        order = np.lexsort((positions[self.atoms], np.arange(len(self.sizes)).repeat(self.sizes)))
+        return Measures(self.starts, self.atoms[order], self.masses[order])
+
     def row(self, i: int) -> tuple[Array, Array]:
         return self.atoms[self.starts[i] : self.starts[i + 1]], self.masses[
             self.starts[i] : self.starts[i + 1]

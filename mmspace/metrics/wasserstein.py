@@ -1,0 +1,263 @@
+"""The Wasserstein metric over any ground space."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.checks import check_number
+from mmspace._runtime.inputs import Columns, as_points
+from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.settings import reserve, settings
+from mmspace._runtime.threads import parallel_map, serial_blas
+from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.measures import Measure, as_column, from_masses, to_masses
+from mmspace.transport.entropic import sinkhorn
+from mmspace.transport.exact import Measures, batches, wasserstein_pairs
+from mmspace.transport.line import line_pairs
+
+_TABLE = 2**25
+"""The entries of the ground's matrix that are held at a time."""
+
+
+@runtime_checkable
+class Ground(Protocol):
+    @property
+    def operator(self) -> Operator: ...
+
+    def _checked_points(self, name: str, data: Any) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Wasserstein(Metric):
+    """The p-Wasserstein distance between measures on a ground space. Pairs are computed on demand, and kept.
+
+    A point is a row of masses, one for each point of the ground, and is divided by its sum. The rows may be a SciPy
+    sparse matrix. New points may also be a list of samples of the ground, each with one row a point.
+
+    Parameters
+    ----------
+    ground
+        A `MetricMeasureSpace`. Its own weights play no part.
+    p
+        At least 1.
+    regularization
+        If positive, the distance is the p-th root of the debiased Sinkhorn divergence with this weight, in ground
+        distances to the power p. That need not obey the triangle inequality.
+
+    Attributes
+    ----------
+    quantization_error
+        Set by `MetricMeasureSpace.from_samples`: the largest distance from a sample to the measure that stands for
+        it. Each distance is within twice that of the one between the samples themselves.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> ground = mm.MetricMeasureSpace([0, 1, 3])
+    >>> mm.MetricMeasureSpace([[1, 0, 0], [0, 1, 1]], metric=mm.Wasserstein(ground, p=1)).distances([0])
+    array([[0., 2.]])
+    """
+
+    ground: Ground
+    p: float = 2
+    _: KW_ONLY
+    regularization: float = 0
+    quantization_error: float | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ground, Ground):
+            raise ValueError(f"ground must be a MetricMeasureSpace; got {type(self.ground).__name__}.")
+        check_number("p", self.p, 1)
+        check_number("regularization", self.regularization, 0)
+
+    def fit(self, points: Array) -> "WassersteinOperator":
+        return WassersteinOperator(points, self)
+
+    def for_resample(self) -> None:
+        return None
+
+    def measures(self, name: str, points: Array) -> Array:
+        """A flat array of `Measure`."""
+        return (points if points.dtype == object else from_masses(name, points, len(self.ground.operator)))[
+            :, 0
+        ]
+
+    def read(self, data: Any) -> Array:
+        return (
+            from_masses("points", data, len(self.ground.operator))
+            if sparse.issparse(data)
+            else as_points("points", data)
+        )
+
+    def read_new(self, name: str, data: Any, dim: int, columns: Columns) -> Array:
+        ground = self.ground.operator
+        if sparse.issparse(data):
+            return from_masses(name, data, len(ground))
+        listed = isinstance(data, list | tuple | np.ndarray) and len(data)
+        if self.quantization_error is None and not (listed and np.ndim(data[0]) == 2):
+            return from_masses(name, super().read_new(name, data, len(ground), columns), len(ground))
+        samples = [self.ground._checked_points(f"{name}[{k}]", sample) for k, sample in enumerate(data)]
+        if not all(sizes := [len(sample) for sample in samples]):
+            raise ValueError(f"{name}[{sizes.index(0)}] has no points; give at least one.")
+        if not self.quantization_error or not samples:
+            return as_column(Measure.of(sample, np.full(len(sample), 1 / len(sample))) for sample in samples)
+        labels = ground.nearest(ground.indices, np.concatenate(samples))[0]
+        return as_column(map(Measure.counting, np.split(labels, np.cumsum(sizes)[:-1])))
+
+    def show(self, points: Array) -> Any:
+        return to_masses(points[:, 0], len(self.ground.operator)) if points.dtype == object else points
+
+
+def packed(measures: Array, atoms: Array | None = None) -> Measures:
+    """With `atoms` in place of their own, if that is given."""
+    starts = np.cumsum([0, *(len(m.masses) for m in measures)])
+    atoms = np.concatenate([m.atoms for m in measures]) if atoms is None else atoms
+    return Measures(starts, atoms.astype(np.int64), np.concatenate([m.masses for m in measures]))
+
+
+def _compact(measures: Array) -> tuple[Array, Measures]:
+    """The places that the measures occupy, and the measures on those."""
+    places = np.concatenate([m.atoms for m in measures])
+    places, atoms = (
+        np.unique(places, return_inverse=True) if places.ndim == 1 else (places, np.arange(len(places)))
+    )
+    return places, packed(measures, atoms)
+
+
+def _runs(measures: Array, wanted: Array, most: int) -> list[Array]:
+    """`wanted`, cut into runs of about `most` atoms."""
+    totals = np.cumsum([len(m.masses) for m in measures[wanted]])
+    return np.split(wanted, np.flatnonzero(np.diff(totals // max(most, 1))) + 1)
+
+
+def in_batches(
+    solve: Callable[..., Array], u: Measures, first: Array, v: Measures, second: Array, p: float
+) -> Array:
+    """A function like `wasserstein_pairs`, with its table bound, on threads."""
+
+    def run(piece: slice) -> Array:
+        values = solve(u, first[piece], v, second[piece], p)
+        bar.update(len(values))
+        return values
+
+    n, m = int(u.sizes[first].max(initial=0)), int(v.sizes[second].max(initial=0))
+    reserve(
+        0 if getattr(solve, "func", None) is line_pairs else 8 * n * m * settings.n_threads,
+        f"Transport between {n} and {m} points",
+    )
+    with progress_bar(len(first), "transport", None) as bar:
+        return np.concatenate([[], *parallel_map(run, batches(u, first, v, second))])
+
+
+def _sinkhorn_pairs(
+    table: Array, epsilon: float, u: Measures, first: Array, v: Measures, second: Array, p: float
+) -> Array:
+    pairs = ((u.row(i), v.row(j)) for i, j in zip(first, second))
+    return np.array([sinkhorn(table[np.ix_(x, y)] ** p, a, b, epsilon).value for (x, a), (y, b) in pairs])
+
+
+class WassersteinOperator(Operator):
+    def __init__(self, points: Array, metric: Wasserstein) -> None:
+        super().__init__(points)
+        self.metric, self.ground, self.p = metric, metric.ground.operator, float(metric.p)
+        self.measures, self.unit = metric.measures("points", points), self.ground.unit
+        self.epsilon = metric.regularization and float(Unit(metric.regularization) / self.unit**self.p)
+        self.obeys_triangle = self.ground.obeys_triangle and not self.epsilon
+        # Distances are kept negated, so that untouched zeros, which take no memory, mean unknown.
+        self._kept = np.zeros((len(self),) * 2) if 32 * len(self) ** 2 <= settings.memory_budget else None
+        self._own_costs: dict[Measure, float] = {}
+
+    @cached_property
+    def ground_matrix(self) -> Array:
+        return np.ascontiguousarray(self.ground.dense(), dtype=np.float64)
+
+    @cached_property
+    def _packed(self) -> Measures:
+        return packed(self.measures)
+
+    def _solver(self, table: Array) -> Callable[..., Array]:
+        table = np.ascontiguousarray(table, dtype=np.float64)
+        return (
+            functools.partial(_sinkhorn_pairs, table, self.epsilon)
+            if self.epsilon
+            else functools.partial(wasserstein_pairs, table)
+        )
+
+    def _tiles(self, u: Array, first: Array, v: Array, second: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Groups of pairs whose ground distances fit in one table: their positions, rows and columns."""
+        for cols in _runs(v, np.unique(second), 2**17):
+            within = np.flatnonzero(np.isin(second, cols))
+            for rows in _runs(
+                u, np.unique(first[within]), min(_TABLE // sum(len(m.masses) for m in v[cols]), 2**16)
+            ):
+                pairs = within[np.isin(first[within], rows)]
+                yield pairs, rows, np.unique(second[pairs])
+
+    def _costs(self, u: Array, first: Array, v: Array, second: Array) -> Array:
+        inside, out = u[0].atoms.ndim == 1, np.empty(len(first))
+        positions = None if self.epsilon or not inside else self.ground.line()
+        if positions is not None or (inside and len(self.ground) ** 2 <= _TABLE):
+            U, V = (self._packed if w is self.measures else packed(w) for w in (u, v))
+            if positions is None:
+                return in_batches(self._solver(self.ground_matrix), U, first, V, second, self.p)
+            return in_batches(
+                functools.partial(line_pairs, positions),
+                U.along(positions),
+                first,
+                V.along(positions),
+                second,
+                self.p,
+            )
+        for pairs, rows, cols in self._tiles(u, first, v, second):
+            (x, U), (y, V) = _compact(u[rows]), _compact(v[cols])
+            i, j = np.searchsorted(rows, first[pairs]), np.searchsorted(cols, second[pairs])
+            reserve(8 * len(x) * len(y), f"The ground distances between {len(x)} and {len(y)} points")
+            out[pairs] = in_batches(self._solver(self.ground.measure(x, y)), U, i, V, j, self.p)
+        return out
+
+    def _own_cost(self, m: Measure) -> float:
+        if m not in self._own_costs:
+            atoms = m.atoms if m.atoms.ndim == 1 else self.ground.nearest(self.ground.indices, m.atoms)[0]
+            self._own_costs[m] = sinkhorn(
+                self.ground.matrix_of(atoms) ** self.p, m.masses, m.masses, self.epsilon
+            ).value
+        return self._own_costs[m]
+
+    def between(self, u: Array, first: Array, v: Array, second: Array) -> Array:
+        """The distances from ``u[first]`` to ``v[second]``, pair by pair."""
+        with serial_blas():
+            values = self._costs(u, first, v, second)
+            if not self.epsilon:
+                return values
+            own = np.array([self._own_cost(a) + self._own_cost(b) for a, b in zip(u[first], v[second])])
+        return np.maximum(values - own / 2, 0) ** (1 / self.p) * (u[first] != v[second])
+
+    def all_between(self, u: Array, v: Array) -> Array:
+        first, second = np.indices((len(u), len(v))).reshape(2, -1)
+        return self.between(u, first, v, second).reshape(len(u), len(v))
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        low, high = np.minimum.outer(rows, cols), np.maximum.outer(rows, cols)
+        known = np.zeros(low.shape) if self._kept is None else self._kept[low, high]
+        missing = ~np.signbit(known) & (low != high)
+        if missing.any():
+            pairs, where = np.unique(low[missing] * len(self) + high[missing], return_inverse=True)
+            first, second = np.divmod(pairs, len(self))
+            values = -np.abs(self.between(self.measures, first, self.measures, second))
+            known[missing] = values[where]
+            if self._kept is not None:
+                self._kept[first, second] = values
+        return np.abs(known)
+
+    def matrix_of(self, kept: Array) -> Array:
+        return self.block(kept, kept) if len(kept) <= 2000 else super().matrix_of(kept)
+
+    def block_to(self, new_points: Array, cols: Array) -> Array:
+        return self.all_between(self.metric.measures("new_points", new_points), self.measures[cols])

@@ -200,6 +200,7 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             n_init=self.n_init,
             max_iter=self.max_iter,
             tol=self.tol,
+            device=self.device,
             rng=_seed(self.random_state),
         )
         self.n_iter_, self._n_features_out = self.matching_.n_iter, self.matching_.Y.points.shape[1]

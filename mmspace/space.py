@@ -1,6 +1,7 @@
 """The metric measure space."""
 
 import copy
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.device import on_device, place, to_host, uses_cuda
 from mmspace._runtime.inputs import (
     Columns,
     as_indices,
@@ -22,6 +24,7 @@ from mmspace._runtime.units import Unit
 from mmspace.medoids.pool import Pool
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.device import DeviceBlocks
 from mmspace.metrics.graph import checked_graph, export_graph
 from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.mesh import checked_faces
@@ -81,7 +84,7 @@ class MetricMeasureSpace:
         self._metric = as_metric("metric", metric)
         sample = frozen(self._metric.read(points))
         self._columns = column_names(points)
-        self._indexed = False
+        self._indexed, self._from_device = False, on_device(points)
         self._labels: tuple[Any, ...] | None = None
         self._weights = as_weights("weights", weights, len(sample))
         self._operator = fit_metric(self._metric, sample)
@@ -233,29 +236,52 @@ class MetricMeasureSpace:
         """The fitted metric, as solvers see it."""
         return self._operator
 
-    def distances(self, rows: Any = None, cols: Any = None, *, executor: Executor | None = None) -> Array:
+    def distances(
+        self,
+        rows: Any = None,
+        cols: Any = None,
+        *,
+        executor: Executor | None = None,
+        device: str | None = None,
+    ) -> Array:
         """A new float64 block of distances. `rows` and `cols` are indices, masks or slices; None is all.
 
-        An `executor` takes the block in strips, which pays where each distance is slow, as under `Wasserstein`.
+        An `executor` takes the block in strips, which pays where each distance is slow, as under `Wasserstein`. The
+        `device`, ``"cpu"`` or ``"cuda"``, is by default where the points came from. The block is their kind of array.
         """
         operator = self._operator
         i = operator.indices if rows is None else as_indices("rows", rows, len(self))
         j = operator.indices if cols is None else as_indices("cols", cols, len(self))
-        reserve(8 * len(i) * len(j), f"A {len(i)} x {len(j)} block of distances")
-        if not len(i) or not len(j):
-            return np.empty((len(i), len(j)))
-        if executor is not None:
-            return self._read(spread_block(operator, i, j, executor))
-        block = operator.matrix() if rows is None and cols is None else operator.block(i, j)
-        return self._read(block)
 
-    def distances_to(self, new_points: Any) -> Array:
+        def on_host() -> Array:
+            if executor is not None:
+                return spread_block(operator, i, j, executor)
+            return operator.matrix() if rows is None and cols is None else operator.block(i, j)
+
+        return self._block(i, j, on_host, uses_cuda(device, self), self._from_device)
+
+    def distances_to(self, new_points: Any, *, device: str | None = None) -> Array:
         """The (m, n) distances from m new points to the sample, whose own distances do not change."""
         new = self._checked_points("new_points", new_points)
-        reserve(8 * len(new) * len(self), f"A {len(new)} x {len(self)} block of distances")
-        if not len(new):
-            return np.empty((0, len(self)))
-        return self._read(self._operator.block_to(new, self._operator.indices))
+        cols, cuda = self._operator.indices, uses_cuda(device, self, new_points)
+        return self._block(new, cols, lambda: self._operator.block_to(new, cols), cuda, on_device(new_points))
+
+    def _block(
+        self, queries: Array, cols: Array, on_host: Callable[[], Array], cuda: bool, to_device: bool
+    ) -> Array:
+        shape, cuda = (len(queries), len(cols)), cuda and self._operator.ambient() is not None
+        reserve(
+            8 * shape[0] * shape[1] * (not (cuda and to_device)),
+            f"A {shape[0]} x {shape[1]} block of distances",
+        )
+        if not all(shape):
+            return place(np.empty(shape), to_device)
+        block = (
+            self._operator.unit.convert(DeviceBlocks(self._operator)(queries, cols))
+            if cuda
+            else self._read(on_host())
+        )
+        return place(block, to_device)
 
     def diameter(self) -> float:
         """The largest distance, massless points included."""
@@ -273,7 +299,9 @@ class MetricMeasureSpace:
         ends = as_indices("i and j", [i, j], len(self))
         steps = ends[: 1 + (ends[0] != ends[1])]
         indices, points = self._operator.geodesic(*ends) or (steps, self._operator.points[steps])
-        return Geodesic(indices, self._as_given(points), float(self.distances(ends[:1], ends[1:])[0, 0]))
+        return Geodesic(
+            indices, self._as_given(points), float(self._read(self._operator.block(ends[:1], ends[1:]))[0, 0])
+        )
 
     def to_networkx(self) -> Any:
         """The graph whose path lengths are the distances (for a rooted Fermat metric, their powers).
@@ -350,7 +378,7 @@ def as_space(name: str, data: Any, metric: Metric | None = None) -> MetricMeasur
 
 
 def as_index_map(name: str, h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    image = as_indices(name, np.asarray(h), len(Y))
+    image = as_indices(name, np.asarray(to_host(h)), len(Y))
     if len(image) != len(X):
         raise ValueError(f"{name} must hold one index for each of the {len(X)} points; got {len(image)}.")
     return image

@@ -17,6 +17,8 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import overload, register_jitable
 
+from mmspace._runtime.cuda import launch
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # None of these flags assumes finite values, so infinities stay safe.
@@ -59,9 +61,9 @@ def vector_loop(function: F) -> F:
     return _helper(fastmath=_VECTOR_MATH)(function)
 
 
-def every(array: Any) -> Iterable[Any]:
-    """The positions of a flat array: one at a time when compiled, all at once otherwise."""
-    return (...,)
+def every(array: Any) -> Iterable[int]:
+    """The positions of a flat array. On the GPU, they are shared among the threads."""
+    return range(len(array))
 
 
 @overload(every, inline="always")
@@ -73,11 +75,11 @@ def _every(array: Any) -> Any:
 
 
 def pointwise(function: F) -> F:
-    """Run a loop over `every` as one compiled pass on NumPy arrays, and as array code on any others."""
+    """Run a loop over `every` as one compiled pass: by numba on NumPy arrays, and as a CUDA kernel on CuPy's."""
     compiled = kernel(function)
 
     @functools.wraps(function)
     def dispatch(first: Any, *rest: Any) -> Any:
-        return (compiled if isinstance(first, np.ndarray) else function)(first, *rest)
+        return compiled(first, *rest) if isinstance(first, np.ndarray) else launch(function, first, *rest)
 
     return cast(F, dispatch)

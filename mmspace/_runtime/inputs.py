@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.device import to_host
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 
@@ -28,6 +29,7 @@ def _position(index: Any, columns: Columns) -> str:
 
 def as_floats(name: str, data: Any) -> Array:
     """A new C-ordered float64 array of finite numbers."""
+    data = to_host(data)
     if sparse.issparse(data):
         reserve(8 * np.prod(data.shape, dtype=float), f"A dense copy of {name}")
         data = data.toarray()
@@ -109,7 +111,7 @@ def as_indices(name: str, data: Any, size: int) -> Array:
     """Indices into `size` points, from integers, a boolean mask, a slice, or None for all."""
     if data is None or isinstance(data, slice):
         return np.arange(*(data or slice(None)).indices(size))
-    indices = np.atleast_1d(np.asarray(data))
+    indices = np.atleast_1d(np.asarray(to_host(data)))
     if indices.dtype == bool and indices.shape == (size,):
         return np.flatnonzero(indices)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):

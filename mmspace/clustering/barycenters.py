@@ -288,12 +288,12 @@ def wasserstein_kmeans(
                 [table.snapped(i) for i in kmeans(X, k, p=table.p, rng=generator, progress=False).centers]
             )
 
-        count = (3 if cheap else 1) if n_init is None else check_integer("n_init", n_init)
+        count = (3 if unknowns <= 10 * _LINEAR else 1) if n_init is None else check_integer("n_init", n_init)
         best = min(
-            (settle(_Lloyd(table, start(turn)), 40) for turn in range(count if k > 1 else 1)),
+            (settle(_Lloyd(table, start(turn)), 100) for turn in range(count if k > 1 else 1)),
             key=lambda run: run.radius,
         )
-        settle(best, 1000, exact or unknowns <= _LINEAR)
+        settle(best, 1500, exact or unknowns <= _LINEAR)
     if not (converged := not best.stale.any()):
         warnings.warn(
             f"wasserstein_kmeans was still improving after max_iter={max_iter} rounds.",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.device import to_host
 from mmspace._runtime.inputs import as_indices
 from mmspace._runtime.powers import scaled_sum
 from mmspace._runtime.threads import row_spans
@@ -38,7 +39,7 @@ class Cost(NamedTuple):
 
 
 def as_centers(name: str, centers: Any, X: MetricMeasureSpace) -> Array:
-    indices = as_indices(name, np.asarray(centers), len(X))
+    indices = as_indices(name, np.asarray(to_host(centers)), len(X))
     if not len(indices):
         raise ValueError(f"{name} is empty; give at least one index.")
     return indices

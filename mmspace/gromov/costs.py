@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mmspace._runtime.compile import helper, kernel
+from mmspace._runtime.device import device_entries, place
 from mmspace._runtime.powers import power, power_mean
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
@@ -88,21 +89,21 @@ def flipped(plan: Plan) -> Plan:
     return Plan(plan.cols, plan.rows, plan.masses)
 
 
-def mismatch(A: Block, B: Block, first: Plan, second: Plan, p: float) -> float:
+def mismatch(A: Block, B: Block, first: Plan, second: Plan, p: float, cuda: bool = False) -> float:
     """The p-mean of ``|A(i, k) - B(j, l)|`` over pairs (i, j) of `first` and (k, l) of `second`, in strips."""
+    near, far = place(first.masses, cuda), place(second.masses, cuda)
+    height = device_entries(32) // len(far) if cuda else strips(len(near), len(far))
 
     def strip(rows: slice) -> tuple[float, float]:
         gaps = A(first.rows[rows], second.rows) - B(first.cols[rows], second.cols)
-        top, masses = float(np.abs(gaps, out=gaps).max()), first.masses[rows]
+        top = float(np.abs(gaps, out=gaps).max())
         if p == np.inf or not top:
             return top, 1.0
         gaps /= top
         with np.errstate(under="ignore"):
-            return top, float(masses @ (gaps if p == 1 else np.power(gaps, p, out=gaps)) @ second.masses)
+            return top, float(near[rows] @ (gaps if p == 1 else np.power(gaps, p, out=gaps)) @ far)
 
-    tops, shares = np.array(
-        parallel_map(strip, spans(len(first.rows), strips(len(first.rows), len(second.rows))))
-    ).T
+    tops, shares = np.array(parallel_map(strip, spans(len(near), height), threaded=not cuda)).T
     return float(tops.max()) if p == np.inf else power_mean(tops, shares, p)
 
 

@@ -5,26 +5,28 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.device import uses_cuda
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.gromov.costs import Block, flipped, graph_of, mismatch
+from mmspace.metrics.device import DeviceBlocks
 from mmspace.metrics.sets import strips
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 from mmspace.transport.exact import Plan
 
 
-def _blocks(X: MetricMeasureSpace, unit: Unit) -> Block:
-    ratio = X.operator.unit / unit
-    return lambda rows, cols: ratio.convert(np.asarray(X.operator.block(rows, cols), dtype=np.float64))
+def _blocks(X: MetricMeasureSpace, unit: Unit, cuda: bool) -> Block:
+    ratio, block = X.operator.unit / unit, DeviceBlocks(X.operator) if cuda else X.operator.block
+    return lambda rows, cols: ratio.convert(block(rows, cols).astype(np.float64, copy=False))
 
 
-def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1) -> float:
+def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1, *, device: str | None = None) -> float:
     """How much index maps change distances.
 
     For f alone this is Delta_X(f), the p-mean of ``|d(x, x') - d(f x, f x')|``. With g it is the sum of that,
     of Delta_Y(g), and of Delta_XY, the p-mean of ``|d(x, g y) - d(f x, y)|``. With ``p=math.inf`` each mean is the
-    largest value, massless points included.
+    largest value, massless points included. The `device` is as in `gmmd`.
 
     Examples
     --------
@@ -32,7 +34,7 @@ def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1) -> float:
     >>> mm.distortion([0, 1], [0, 3], f=[0, 1]), mm.distortion([0, 1], [0, 3], f=[0, 1], g=[0, 1])
     (1.0, 3.0)
     """
-    X, Y = as_space("X", X), as_space("Y", Y)
+    X, Y, cuda = as_space("X", X), as_space("Y", Y), uses_cuda(device, X, Y)
     p = p if isinstance(p, float) and p == np.inf else check_number("p", p, 1)
 
     def pairs(name: str, h: Any, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Plan:
@@ -46,7 +48,9 @@ def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1) -> float:
         terms += [(backward, backward), (forward, backward)]
     unit = max(X.operator.unit, Y.operator.unit, key=lambda unit: unit.log2)
     with serial_blas():
-        return unit.number(sum(mismatch(_blocks(X, unit), _blocks(Y, unit), *term, p) for term in terms))
+        return unit.number(
+            sum(mismatch(_blocks(X, unit, cuda), _blocks(Y, unit, cuda), *term, p, cuda) for term in terms)
+        )
 
 
 def _mean_step(X: MetricMeasureSpace, h: Array) -> float:

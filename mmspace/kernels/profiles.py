@@ -1,8 +1,8 @@
 """Radial kernels as functions of the squared distance s.
 
 Each is given by its *gap* ``k(x, x) - k(x, y)``, which keeps its relative accuracy as s tends to 0, and
-by the gap's slope in s. The induced distance is ``sqrt(2 gap)``. The formulas hold for compiled scalars
-and for whole arrays alike, in float32 or float64.
+by the gap's slope in s. The induced distance is ``sqrt(2 gap)``. The formulas serve numba and CUDA
+alike, in float32 or float64.
 """
 
 import math
@@ -12,7 +12,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload
 
-from mmspace._runtime.compile import every, formula, helper, pointwise
+from mmspace._runtime.compile import every, formula, helper, kernel
+from mmspace._runtime.cuda import launch
+from mmspace._runtime.device import on_device
 from mmspace._runtime.types import Array
 
 LINEAR, GAUSSIAN, MULTISCALE, LAPLACE = range(4)
@@ -88,8 +90,8 @@ def _rise(t: Any) -> Any:
 @formula
 def _times_4(q: Any) -> Any:
     e = like(q, 1) - q
-    double = q + q * e
-    return double + double * (e * e)
+    twice = q + q * e
+    return twice + twice * (e * e)
 
 
 @formula
@@ -157,6 +159,26 @@ def laplace(s: Any, rate: Any) -> tuple[Any, Any]:
     return gap, rate * like(s, 0.5) * (like(s, 1) - gap) * inverse_or_zero(t)
 
 
+@formula
+def linear(s: Any, rate: Any) -> tuple[Any, Any]:
+    half = rate * like(s, 0.5)
+    return half * s, half
+
+
+def profile_at(s: Any, kind: int, rate: Any) -> tuple[Any, Any]:
+    """The gap and its slope at one point, as a thread of the GPU takes them."""
+    if kind == MULTISCALE:
+        q, gap, slope = widest_scale(s, rate)
+        q, gap, slope = wide_scales(q, gap, slope)
+        q, gap, slope = middle_scales(q, gap, slope)
+        return narrow_scales(q, gap, slope, rate)
+    if kind == GAUSSIAN:
+        return gaussian(s, rate)
+    if kind == LAPLACE:
+        return laplace(s, rate)
+    return linear(s, rate)
+
+
 @helper
 def fill_profile(s: Array, profile: Profile, gap: Array, slope: Array, q: Array) -> None:
     """Write the gap and its slope at each entry of the flat array `s`, with `q` as scratch."""
@@ -177,23 +199,34 @@ def fill_profile(s: Array, profile: Profile, gap: Array, slope: Array, q: Array)
         for j in every(s):
             gap[j], slope[j] = laplace(s[j], rate)
     else:
-        half = rate * like(s, 0.5)
         for j in every(s):
-            gap[j], slope[j] = half * s[j], half
+            gap[j], slope[j] = linear(s[j], rate)
 
 
-@pointwise
+@kernel
 def _fill(s: Array, profile: Profile, gap: Array, slope: Array, scratch: Array) -> None:
     for start in range(0, len(s), len(scratch)):
         stop = min(start + len(scratch), len(s))
         fill_profile(s[start:stop], profile, gap[start:stop], slope[start:stop], scratch[: stop - start])
 
 
+def _fill_on_device(s: Array, kind: int, rate: float, gap: Array, slope: Array) -> None:
+    for j in every(s):
+        gap[j], slope[j] = profile_at(s[j], kind, like(s, rate))
+
+
 def gap_and_slope(s: Array, profile: Profile) -> tuple[Array, Array]:
     """The gap and its slope for a contiguous block of squared distances."""
     gap, slope = np.empty_like(s), np.empty_like(s)
-    scratch = np.empty_like(
-        s, shape=1024 if isinstance(s, np.ndarray) else s.size
-    )  # Stay in the CPU's cache.
-    _fill(s.reshape(-1), profile, gap.reshape(-1), slope.reshape(-1), scratch)
+    if on_device(s):
+        launch(
+            _fill_on_device,
+            s.reshape(-1),
+            profile.kind,
+            float(profile.rate),
+            gap.reshape(-1),
+            slope.reshape(-1),
+        )
+    else:  # A short scratch array stays in the cache.
+        _fill(s.reshape(-1), profile, gap.reshape(-1), slope.reshape(-1), np.empty_like(s, shape=1024))
     return gap, slope

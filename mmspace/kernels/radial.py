@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.device import place, uses_cuda
 from mmspace._runtime.inputs import as_new_points, as_points
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
@@ -33,10 +34,10 @@ class RadialKernel(Kernel):
         return replace(self, bandwidth=median_distance(as_points("points", points)))
 
     def __call__(self, x: Any, y: Any) -> Array:
-        x = as_points("x", x)
+        cuda, x = uses_cuda(None, x, y), as_points("x", x)
         y = as_new_points("y", y, x.shape[1])
         reserve(24 * len(x) * len(y), f"A {len(x)} x {len(y)} kernel matrix")
-        return 1 - self.fit(np.concatenate([x, y])).gap(x, y)
+        return 1 - self.fit(np.concatenate([x, y])).gap(place(x, cuda), place(y, cuda))
 
     def profile(self, unit: float) -> profiles.Profile:
         """The fitted kernel's profile, for coordinates measured in `unit`."""
@@ -94,6 +95,11 @@ class Laplace(RadialKernel):
     """
 
     kind = profiles.LAPLACE
+
+
+def check_device_kernel(kernel: Kernel | None) -> None:
+    if not isinstance(kernel, RadialKernel | None):
+        raise ValueError(f"Only the built-in kernels run on the GPU; got {kernel!r}. Pass device='cpu'.")
 
 
 def kernel_or_default(kernel: KernelLike | None) -> Kernel:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from mmspace._runtime.compile import helper, kernel, vector_loop
+from mmspace._runtime.compile import every, helper, kernel, vector_loop
+from mmspace._runtime.cuda import launch
+from mmspace._runtime.device import on_device
 from mmspace._runtime.threads import parallel_map, row_spans, serial_blas, spans
 from mmspace._runtime.types import Array
 
@@ -100,8 +102,22 @@ class Targets:
         return np.concatenate([np.empty(0, dtype=np.intp), *pieces])
 
 
+def _on_device(out: Array, x: Array, columns: Array) -> None:
+    for entry in every(out):
+        i, j = entry // columns.shape[1], entry % columns.shape[1]
+        total = 0.0
+        for k in range(len(columns)):
+            step = x[i, k] - columns[k, j]
+            total += step * step
+        out[entry] = total
+
+
 def squared_distances(x: Array, y: Array) -> Array:
-    return Targets(y).distances(x, squared=True)
+    if not on_device(x):
+        return Targets(y).distances(x, squared=True)
+    out = np.empty_like(x, shape=(len(x), len(y)), order="C")
+    launch(_on_device, out.reshape(-1), x, y.T.copy())
+    return out
 
 
 def extent_exponent(points: Array) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
+from mmspace._runtime.device import on_device, place
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import like
 
@@ -11,29 +12,41 @@ _FLOOR = 1e-15  # Added to the gradient, so that the moments of an idle weight n
 
 
 @pointwise
-def _update(p: Array, gradient: Array, m: Array, v: Array, mean: Array, rate: float, share: float) -> None:
+def _update(p: Array, gradient: Array, m: Array, v: Array, mean: Array, plan: Array, clock: Array) -> None:
+    rate = like(p, plan[clock[0], 0])
+    share = like(p, plan[clock[0], 1])
     for i in every(p):
         g = gradient[i] + like(p, _FLOOR)
         m[i] += like(p, 1 - BETA_1) * (g - m[i])
         v[i] += like(p, 1 - BETA_2) * (g * g - v[i])
-        p[i] -= like(p, rate) * m[i] / (np.sqrt(v[i]) + like(p, EPSILON))
-        mean[i] += like(p, share) * (p[i] - mean[i])
+        p[i] -= rate * m[i] / (np.sqrt(v[i]) + like(p, EPSILON))
+        mean[i] += share * (p[i] - mean[i])
 
 
 class Adam:
-    """Updates a flat array in place. `mean` averages its values since the last `restart_mean`."""
+    """Updates a flat array in place, in rounds of up to `most` steps. `mean` averages its values over the round.
 
-    def __init__(self, parameters: Array) -> None:
-        self._parameters = parameters
+    A round's rates, and the `clock` that counts its steps, lie beside the parameters. So every step is the same
+    calls on the same arrays, and the GPU can replay it.
+    """
+
+    def __init__(self, parameters: Array, most: int = 1) -> None:
+        self._parameters, self._steps = parameters, 0
         self._moments = np.zeros_like(parameters), np.zeros_like(parameters)
-        self._steps = self._averaged = 0
-        self.mean = parameters.copy()
+        self._plan = np.zeros_like(parameters, dtype=np.float64, shape=(most, 2))
+        self.mean, self.clock = parameters.copy(), np.zeros_like(parameters, dtype=np.int64, shape=1)
 
-    def restart_mean(self) -> None:
-        self._averaged = 0
+    def begin(self, learning_rates: Array) -> None:
+        counts = np.arange(1, len(learning_rates) + 1)
+        rates = (
+            learning_rates
+            * np.sqrt(1 - BETA_2 ** (self._steps + counts))
+            / (1 - BETA_1 ** (self._steps + counts))
+        )
+        self._plan[: len(rates)] = place(np.column_stack([rates, 1 / counts]), on_device(self._plan))
+        self._steps += len(rates)
+        self.clock.fill(0)
 
-    def step(self, gradient: Array, learning_rate: float) -> None:
-        self._steps += 1
-        self._averaged += 1
-        rate = learning_rate * (1 - BETA_2**self._steps) ** 0.5 / (1 - BETA_1**self._steps)
-        _update(self._parameters, gradient, *self._moments, self.mean, rate, 1 / self._averaged)
+    def step(self, gradient: Array) -> None:
+        _update(self._parameters, gradient, *self._moments, self.mean, self._plan, self.clock)
+        self.clock += 1

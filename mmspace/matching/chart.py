@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from mmspace._runtime.device import on_device, place, to_host
 from mmspace._runtime.rows import merge_copies, representatives
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
@@ -108,12 +109,19 @@ class Chart:
 
     def nearest(self, coordinates: Array) -> Array:
         """The index in the space of the nearest point that has mass."""
-        return self.support[0][self._nearest(coordinates)]
+        return self.support[0][self._nearest(to_host(coordinates))]
 
     def enter(self, name: str, points: Any) -> Array:
         """The coordinates of a user's points; None stands for the space's own."""
         if points is None:
             return self.coordinates
+        if (
+            on_device(points)
+            and not self.embedding
+            and points.shape[1:] == self.centre.shape
+            and np.isfinite(points).all()
+        ):
+            return (points - place(self.centre, True)) / self.unit
         raw, operator = self.space._checked_points(name, points), self.space.operator
         if embedding := self.embedding:
             pieces = (raw[rows] for rows in row_spans(len(raw), len(embedding.landmarks), 2**22))
@@ -125,7 +133,7 @@ class Chart:
         """The user's points at these coordinates."""
         if self.embedding:
             return self.space.points[self.nearest(coordinates)]
-        return self.centre + self.unit * coordinates
+        return place(self.centre, on_device(coordinates)) + self.unit * coordinates
 
     def settle(self, coordinates: Array) -> Array:
         """The coordinates of the points that `leave` gives."""

@@ -120,7 +120,8 @@ class Witness(BatchDivergence):
         gaps = (slopes * self._units).sum(axis=1)
         value = float(np.sqrt(gaps @ gaps / _UNITS))
         pull = directions.T * gaps @ active[:, : moved.shape[1]] / (_UNITS * value or 1)
-        self._adam.step((-np.sign(gaps)[:, None] * slopes).reshape(-1), 0.02)
+        self._adam.begin(np.array([0.02]))
+        self._adam.step((-np.sign(gaps)[:, None] * slopes).reshape(-1))
         return value, pull
 
     def value(self, batches: Batches) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mmspace._runtime.device import on_device, place
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
 from mmspace.matching.divergences import BatchDivergence, Batches
@@ -30,6 +31,13 @@ class General(Objective):
     @property
     def judge_size(self) -> int:
         return 1024 if self.divergences else super().judge_size
+
+    @property
+    def steps_stay_on_device(self) -> bool:
+        return not self.divergences
+
+    def scores_on_device(self, *, true: bool) -> bool:
+        return not (self.divergences or self.judges) and super().scores_on_device(true=true)
 
     def for_run(self) -> "General":
         return replace(self, divergences=tuple(divergence.fresh() for divergence in self.divergences))
@@ -63,22 +71,26 @@ class General(Objective):
         total, pulls, geometry = 0.0, [], self.geometries[side]
         for piece in spans(len(masses), 128):
             pair = Side(back[:, piece].astype(np.float64), home[:, piece].astype(np.float64), geometry)
-            total += float(masses[piece] @ pair.distances[0].diagonal())
-            pulls.append(pair.pull(geometry.metric, np.diag(masses[piece]) * pair.distances[1], True))
+            total += (masses[piece] * pair.distances[0].diagonal()).sum()
+            pulls.append(
+                pair.pull(
+                    geometry.metric, np.diag(masses[piece].astype(np.float64)) * pair.distances[1], True
+                )
+            )
         return self.length * total, np.hstack(pulls).astype(back.dtype) * (self.length / self.scale)
 
     def score(self, pair: Pair, x: Array, a: Array, y: Array, b: Array, *, true: bool) -> Terms:
         fx, gy = pair[0](x), pair[1](y)
         couples = self.true_couples(x, a, y, b, fx, gy) if true else Couples.of(x, a, y, b, fx, gy)
         sums = self._sums(couples)
-        parts = [self.length * total ** (1 / self.p) for total in sums.distortions]
+        parts = [self.length * float(total) ** (1 / self.p) for total in sums.distortions]
         if self.cycle:
             parts = [
-                self.returns(0, pair[1](fx).T, x.T, a)[0],
-                self.returns(1, pair[0](gy).T, y.T, b)[0],
+                float(self.returns(0, pair[1](fx).T, x.T, a)[0]),
+                float(self.returns(1, pair[0](gy).T, y.T, b)[0]),
                 0.0,
             ]
-        gaps = [value for value, _ in self._mmds(sums)]
+        gaps = [float(value) for value, _ in self._mmds(sums)]
         if self.divergences:
             gaps = [
                 self._divergence_unit * d.value(batches)
@@ -108,10 +120,15 @@ class General(Objective):
         if not self.divergences:
             return self._pulls(sums)
         in_gy, in_fx = (
-            (self.length * own[0] + penalty * self._divergence_unit * d.step(batches)[1].astype(own.dtype))
+            (
+                self.length * own[0]
+                + penalty
+                * self._divergence_unit
+                * place(d.step(batches)[1].astype(own.dtype), on_device(own))
+            )
             / self.scale
             for own, penalty, d, batches in zip(
-                (sums.in_gy, sums.in_fx), self.penalty, self.divergences, self._batches(couples)
+                (sums.in_gy, sums.in_fx), self.penalty, self.divergences, self._batches(couples.on_host())
             )
         )
         return in_fx, in_gy

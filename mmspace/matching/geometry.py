@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.device import on_device, to_host
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import Kernel
 from mmspace.kernels.profiles import Profile
@@ -78,6 +79,10 @@ class Couples:
         self.a, self.b = self.w[self.first], self.w[self.second]
         self.true_distances: list[Callable[[slice, slice], Array] | None] = [None, None]
         """For a space whose coordinates only approximate it, its own distances between couples."""
+
+    def on_host(self) -> "Couples":
+        parts = self.x.T, self.a, self.y.T, self.b, self.fx.T, self.gy.T
+        return Couples.of(*map(to_host, parts)) if on_device(self.w) else self
 
     @classmethod
     def of(cls, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array) -> "Couples":

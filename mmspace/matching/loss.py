@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from mmspace._runtime.device import on_device, place, uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
 from mmspace.matching.geometry import Couples
@@ -40,6 +39,7 @@ def gmmd_loss(
     penalty: float | tuple[float, float] | None = None,
     kernel: Any = None,
     objective: Tables | None = None,
+    device: str | None = None,
 ) -> Loss:
     """The objective of `gmmd` for the images ``fx = f(x)`` and ``gy = g(y)``, and its gradients in them.
 
@@ -52,8 +52,8 @@ def gmmd_loss(
         Bare points, taken under `KernelInduced`, or spaces with a Euclidean or kernel-induced metric.
     fx, gy
         The images: one row for each point of `x`, with the columns of `y`, and the reverse.
-    penalty, kernel, objective
-        As in `gmmd`.
+    penalty, kernel, objective, device
+        As in `gmmd`. The gradients are the kind of array that `fx` is.
 
     Examples
     --------
@@ -63,8 +63,11 @@ def gmmd_loss(
     >>> round(loss.terms.distortion_x, 12)  # Half of the pairs are stretched by 2.
     1.0
     """
+    cuda, back = uses_cuda(device, x, y, fx, gy), on_device(fx)
     with serial_blas():
         problem = build_objective(x, y, penalty, kernel, objective)
+        if cuda:
+            problem.check_device()
         source, target = problem.charts
         for name, chart in ("x", source), ("y", target):
             if chart.embedding:
@@ -78,10 +81,8 @@ def gmmd_loss(
                 raise ValueError(
                     f"{name} must have a row for each of {len(chart.space)} points; got {len(images)}."
                 )
-        couples = Couples.of(
-            source.coordinates, source.space.weights, target.coordinates, target.space.weights, fx, gy
-        )
-        terms, in_fx, in_gy = problem.gradients(couples)
-    grad_fx = np.ascontiguousarray(in_fx.T * (problem.scale / target.unit))
-    grad_gy = np.ascontiguousarray(in_gy.T * (problem.scale / source.unit))
+        parts = source.coordinates, source.space.weights, target.coordinates, target.space.weights, fx, gy
+        terms, in_fx, in_gy = problem.gradients(Couples.of(*(place(part, cuda) for part in parts)))
+    grad_fx = place((in_fx.T * (problem.scale / target.unit)).copy(), back)
+    grad_gy = place((in_gy.T * (problem.scale / source.unit)).copy(), back)
     return Loss(terms.value, terms, problem.penalty, grad_fx, grad_gy)

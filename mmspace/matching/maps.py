@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmspace._runtime.checks import check_integer
+from mmspace._runtime.cuda import product
+from mmspace._runtime.device import place
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
 from mmspace.matching.network import Layout, Network
@@ -21,6 +23,9 @@ class Frame(NamedTuple):
     @classmethod
     def between(cls, source: Chart, target: Chart) -> "Frame":
         return cls(-source.centre / source.unit, -target.centre / target.unit, source.unit / target.unit)
+
+    def placed(self, cuda: bool) -> "Frame":
+        return Frame(place(self.source, cuda), place(self.target, cuda), self.ratio)
 
 
 class Maps:
@@ -72,7 +77,7 @@ class Linear(Maps):
         gradient[:, -1] = 0
 
     def retract(self, affine: Array, frame: Frame) -> None:
-        affine[:, -1] = frame.target - affine[:, :-1] @ frame.source
+        affine[:, -1] = frame.target - (affine[:, :-1] * frame.source).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -94,14 +99,14 @@ class Orthogonal(Maps):
     def constrain_gradient(self, gradient: Array, affine: Array, frame: Frame) -> None:
         self._within.constrain_gradient(gradient, affine, frame)
         G, Q = _tall(gradient), _tall(affine) / frame.ratio
-        product = Q.T @ G
-        G -= Q @ (product + product.T) / 2
+        inner = product(Q.T, G)
+        G -= product(Q, inner + inner.T) / 2
 
     def retract(self, affine: Array, frame: Frame) -> None:
         W = _tall(affine)
         for _ in range(2):  # Newton-Schulz steps towards the polar factor.
             Q = W / frame.ratio
-            W[:] = 1.5 * W - 0.5 * W @ (Q.T @ Q)
+            W[:] = 1.5 * W - 0.5 * product(W, product(Q.T, Q))
         self._within.retract(affine, frame)
 
     def project(self, affine: Array, frame: Frame) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
+from mmspace._runtime.cuda import product
+from mmspace._runtime.device import device_entries, on_device, place
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import like
@@ -58,8 +60,8 @@ class Network:
     def __reduce__(self) -> tuple[type, tuple[Layout, Array]]:
         return Network, (self.layout, self.parameters)
 
-    def copy(self, dtype: type) -> "Network":
-        return Network(self.layout, self.parameters.astype(dtype))
+    def copy(self, dtype: type, cuda: bool = False) -> "Network":
+        return Network(self.layout, place(self.parameters.astype(dtype), cuda))
 
     def buffers(self, size: int) -> list[Array]:
         """The input and each hidden layer for `size` points: one row a unit, and a last row of ones."""
@@ -70,29 +72,29 @@ class Network:
 
     def forward(self, activations: list[Array]) -> Array:
         """The (n_out, size) images of ``activations[0]``. The hidden layers are left in the rest."""
-        images = self.affine @ activations[0]
+        images = product(self.affine, activations[0])
         for layer, (below, above) in zip(self.layers, itertools.pairwise(activations)):
-            np.matmul(layer, below, out=above[:-1])
+            product(layer, below, out=above[:-1])
             _rectify(above[:-1].reshape(-1))
         if self.layers:
-            images += self.layers[-1] @ activations[-1]
+            product(self.layers[-1], activations[-1], images, add=True)
         return images
 
     def backward(
         self, activations: list[Array], delta: Array, scratch: list[Array], gradient: "Network"
     ) -> None:
         """Write into `gradient` the derivative of ``sum(delta * images)`` for the last `forward`."""
-        np.matmul(delta, activations[0].T, out=gradient.affine)
+        product(delta, activations[0].T, out=gradient.affine)
         for k in reversed(range(len(self.layers))):
-            np.matmul(delta, activations[k].T, out=gradient.layers[k])
+            product(delta, activations[k].T, out=gradient.layers[k])
             if k:
-                delta = np.matmul(self.layers[k][:, :-1].T, delta, out=scratch[k][:-1])
+                delta = product(self.layers[k][:, :-1].T, delta, out=scratch[k][:-1])
                 _gate(delta.reshape(-1), activations[k][:-1].reshape(-1))
 
     def input_gradient(self, delta: Array, scratch: list[Array]) -> Array:
         """The derivative of the same sum in the inputs, after `backward`."""
-        direct = self.affine[:, :-1].T @ delta
-        return direct + self.layers[0][:, :-1].T @ scratch[1][:-1] if self.layers else direct
+        direct = product(self.affine[:, :-1].T, delta)
+        return product(self.layers[0][:, :-1].T, scratch[1][:-1], direct, add=True) if self.layers else direct
 
     def __call__(self, points: Array) -> Array:
         """The images of points, one row each."""
@@ -103,7 +105,13 @@ class Network:
             activations[0][:-1] = points[rows].T
             images[rows] = self.forward(activations).T
 
-        parallel_map(apply, spans(len(points), 1024))
+        cuda = on_device(points)
+        size = (
+            device_entries(8 * (1 + self.layout.n_in + sum(self.layout.widths) + self.layout.n_out))
+            if cuda
+            else 1024
+        )
+        parallel_map(apply, spans(len(points), size), threaded=not cuda)
         return images
 
 

@@ -1,6 +1,5 @@
 """The GMMD objective, in its two conventions."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,8 @@ from mmspace._runtime.checks import as_pair, check_number
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
+from mmspace.kernels.profiles import inverse_or_zero
+from mmspace.kernels.radial import check_device_kernel
 from mmspace.matching.chart import Chart
 from mmspace.matching.geometry import Couples, Geometry
 from mmspace.matching.network import Pair
@@ -131,12 +132,12 @@ class Objective:
         if self.tables:
             counts = (chart.kernel.n_summands for chart in self.charts)
             return [(count * square, count) for count, square in zip(counts, sums.squared_mmds)]
-        roots = map(math.sqrt, sums.squared_mmds)
-        return [(root, 0.5 / root if root else 0.0) for root in roots]
+        roots = (square**0.5 for square in sums.squared_mmds)
+        return [(root, 0.5 * inverse_or_zero(root)) for root in roots]
 
     def _terms(self, sums: PairSums) -> Terms:
-        x, y, xy = (self._distortion_unit * part for part in sums.distortions)
-        (mmd_x, _), (mmd_y, _) = self._mmds(sums)
+        x, y, xy = (self._distortion_unit * float(part) for part in sums.distortions)
+        mmd_x, mmd_y = (float(value) for value, _ in self._mmds(sums))
         parts = x + y + self._cross * xy, mmd_x, mmd_y
         return Terms(sum(w * part for w, part in zip(self._weights, parts)), parts[0], x, y, xy, mmd_x, mmd_y)
 
@@ -154,6 +155,19 @@ class Objective:
         """The points a side on which rival maps are compared."""
         return 4096
 
+    @property
+    def steps_stay_on_device(self) -> bool:
+        """Whether a training step needs nothing from the host."""
+        return True
+
+    def scores_on_device(self, *, true: bool) -> bool:
+        return not (true and any(chart.embedding for chart in self.charts))
+
+    def check_device(self) -> None:
+        for chart in self.charts:
+            check_device_kernel(chart.kernel)
+            check_device_kernel(chart.metric[0])
+
     def for_run(self) -> "Objective":
         """The objective for one training run, which may learn along the way."""
         return self
@@ -162,9 +176,11 @@ class Objective:
         bend, match_x, match_y = (weight / self.scale for weight in self._weights)
         bend *= self._distortion_unit
         (_, slope_x), (_, slope_y) = self._mmds(sums)
-        return bend * sums.in_fx[0] + match_y * slope_y * sums.in_fx[1], bend * sums.in_gy[
-            0
-        ] + match_x * slope_x * sums.in_gy[1]
+        in_fx, in_gy = (
+            np.add(bend * parts[0], match * slope * parts[1], dtype=parts.dtype)
+            for parts, match, slope in ((sums.in_fx, match_y, slope_y), (sums.in_gy, match_x, slope_x))
+        )
+        return in_fx, in_gy
 
     def _with_gradients(self, couples: Couples) -> PairSums:
         return sum_pairs(couples, *self.geometries, (1.0, 1.0, self._cross), gradient=True)
@@ -201,7 +217,8 @@ class _TrueDistances:
     squared: bool
 
     def __call__(self, rows: slice, cols: slice) -> Array:
-        block = self.chart.space.distances(self.indices[rows], self.indices[cols]) / self.length
+        space = self.chart.space
+        block = space._read(space.operator.block(self.indices[rows], self.indices[cols])) / self.length
         return block**2 if self.squared else block
 
 

@@ -1,10 +1,12 @@
 """The pass over a tile of pairs as array code, for high dimension and for users' own kernels."""
 
-from functools import cached_property
+import functools
+from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
+from mmspace._runtime.cuda import product
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import checked_square
 from mmspace.kernels.profiles import Profile, gap_and_slope, like
@@ -27,6 +29,13 @@ def _take_root(gap: Array, gain: float, distance: Array, slope: Array) -> None:
         distance[j], slope[j] = rooted(gap[j], like(gap, 1), like(gap, gain))
 
 
+class _kept(functools.cached_property):  # type: ignore[type-arg]
+    """Without the lock by which Python 3.11 would let only one tile be computed at a time."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 class Side:
     """The tile as one space sees it: row points `a` and column points `b`, one array a dimension."""
 
@@ -34,10 +43,10 @@ class Side:
         self.a, self.b, self.geometry = a, b, geometry
         self._gaps: dict[Profile | UserGap, tuple[Array, Array]] = {}
 
-    @cached_property
+    @_kept
     def _squares(self) -> Array:
         norms = (self.a * self.a).sum(axis=0)[:, None] + (self.b * self.b).sum(axis=0)
-        squares = self.a.T @ self.b
+        squares = product(self.a.T, self.b)
         # What is below the product's rounding error is a coincidence of points.
         _finish_squares(squares.reshape(-1), norms.reshape(-1), 16 * float(np.finfo(squares.dtype).eps))
         return squares
@@ -54,14 +63,14 @@ class Side:
                 self._gaps[function] = gap_and_slope(self._squares, function)
         return self._gaps[function][0]
 
-    @cached_property
+    @_kept
     def distances(self) -> tuple[Array, Array | float]:
         """The distances, and their derivative in the metric's gap."""
         gap, gain = self.gap(self.geometry.metric), self.geometry.gain
         if self.geometry.squared:
             return 2 * gain * gap, 2 * gain
         distance, slope = np.empty_like(gap), np.empty_like(gap)
-        _take_root(gap.reshape(-1), gain, distance.reshape(-1), slope.reshape(-1))
+        _take_root(gap.reshape(-1), float(gain), distance.reshape(-1), slope.reshape(-1))
         return distance, slope
 
     def pull(self, function: Profile | UserGap, weights: Array, of_rows: bool) -> Array:
@@ -74,12 +83,12 @@ class Side:
             return np.array([change.sum(axis=1) for change in changes]) / (2 * _STEP)
         pulls = weights * self._gaps[function][1]
         pulls = pulls.T if of_rows else pulls
-        return 2 * (own * pulls.sum(axis=0) - other @ pulls)
+        return 2 * (own * pulls.sum(axis=0) - product(other, pulls))
 
 
 def blocked_tile(
     couples: Couples, x: Geometry, y: Geometry, tile: Tile, rows: Array, cols: Array
-) -> tuple[float, float, float]:
+) -> tuple[Any, ...]:
     """`fused_tile`, by matrix products."""
     i, j = slice(tile.row_start, tile.row_stop), slice(tile.col_start, tile.col_stop)
     in_x, in_y = Side(couples.u[:, i], couples.u[:, j], x), Side(couples.v[:, i], couples.v[:, j], y)
@@ -104,4 +113,4 @@ def blocked_tile(
             side, weight = (in_y, -tile.distortion_weight) if moves_v else (in_x, tile.distortion_weight)
             out[0] = weight * side.pull(side.geometry.metric, stretch * side.distances[1], of_rows)
             out[1] = tile.gap_weight * side.pull(side.geometry.kernel, masses, of_rows)
-    return float(sums[0]), float(sums[1]), float(sums[2])
+    return tuple(total.astype(np.float64) for total in sums)

@@ -25,6 +25,13 @@ def rooted(gap: Any, slope: Any, gain: Any) -> tuple[Any, Any]:
 
 
 @formula
+def distance_at(gap: Any, slope: Any, gain: Any, squared: bool) -> tuple[Any, Any]:
+    if squared:
+        return (gain + gain) * gap, (gain + gain) * slope
+    return rooted(gap, slope, gain)
+
+
+@formula
 def sign(x: Any) -> Any:
     return like(x, x > 0) - like(x, x < 0)
 
@@ -40,7 +47,7 @@ def _measure(points: Array, i: int, start: int, size: int, geometry: Any, buffer
     fill_profile(square, geometry.metric, gap, slope, scratch)
     if geometry.squared:
         for j in range(size):
-            distance[j], distance_slope[j] = (gain + gain) * gap[j], (gain + gain) * slope[j]
+            distance[j], distance_slope[j] = distance_at(gap[j], slope[j], gain, True)
     else:
         for j in range(size):
             distance[j], distance_slope[j] = rooted(gap[j], slope[j], gain)

@@ -3,15 +3,17 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.device import on_device
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile
 from mmspace.matching.geometry import LANES, Couples, Geometry, Tile
 from mmspace.matching.pair_blocks import blocked_tile
+from mmspace.matching.pair_device import fused_pairs
 from mmspace.matching.pair_kernel import fused_tile
 
 FUSED_DIM = 48
@@ -22,7 +24,7 @@ _WAVE = 64
 
 
 class PairSums(NamedTuple):
-    """The three distortions and both squared MMDs, and their gradients.
+    """The three distortions and both squared MMDs, and their gradients. On the GPU all of them stay there.
 
     ``in_fx[0]`` is the gradient of the distortions' weighted sum, and
     ``in_fx[1]`` that of the squared MMD in Y. Both are (dim, n); `in_gy` is alike.
@@ -40,13 +42,15 @@ def _even_spans(start: int, stop: int, most: int) -> list[slice]:
     return spans(stop, -(-vectors // pieces) * LANES, start)
 
 
-def _tiles(split: int, size: int, weights: tuple[float, float, float], exponent: float) -> Iterator[Tile]:
-    first, second = _even_spans(0, split, _EDGE), _even_spans(split, size, _EDGE)
+def _tiles(
+    split: int, size: int, weights: tuple[float, float, float], exponent: float, edge: int
+) -> Iterator[Tile]:
+    first, second = _even_spans(0, split, edge), _even_spans(split, size, edge)
     for half, moves_v, weight in (first, True, weights[0]), (second, False, weights[1]):
         for i, j in itertools.combinations_with_replacement(half, 2):
             yield Tile(i.start, i.stop, j.start, j.stop, moves_v, moves_v, 2.0 * weight, -2.0, exponent)
     # Halved, these tiles cost as much as the diagonal ones, so that a minibatch splits evenly.
-    for i, j in itertools.product(_even_spans(0, split, max(min(_EDGE, split + LANES) // 2, 64)), second):
+    for i, j in itertools.product(_even_spans(0, split, max(min(edge, split + LANES) // 2, 64)), second):
         yield Tile(i.start, i.stop, j.start, j.stop, True, False, weights[2], 2.0, exponent)
 
 
@@ -65,6 +69,9 @@ def sum_pairs(
         isinstance(gap, Profile) for gap in (x.metric, x.kernel, y.metric, y.kernel)
     )
     fused = compiled and len(couples.u) + len(couples.v) <= FUSED_DIM and not any(couples.true_distances)
+    cuda = on_device(couples.w)
+    if cuda and fused:
+        return _finished(couples, *fused_pairs(couples, x, y, weights, gradient))
     run = functools.partial(fused_tile if fused else blocked_tile, couples, x, y)
 
     def zeros(moves_v: bool, size: int) -> Array:
@@ -73,12 +80,13 @@ def sum_pairs(
 
     in_v, in_u = zeros(True, couples.split), zeros(False, couples.size - couples.split)
     totals = {(True, True): [0.0] * 3, (False, False): [0.0] * 3, (True, False): [0.0] * 3}
-    tiles = _tiles(couples.split, couples.size, weights, exponent)
+    edge = 4 * _EDGE if cuda else _EDGE  # A tile of 2048 squared takes a few hundred MiB in all.
+    tiles = _tiles(couples.split, couples.size, weights, exponent, edge)
     while wave := [
         (t, zeros(t.rows_move_v, t.row_stop - t.row_start), zeros(t.cols_move_v, t.col_stop - t.col_start))
         for t in itertools.islice(tiles, _WAVE)
     ]:
-        results = parallel_map(lambda task: run(*task), wave, threaded=couples.size > 256)
+        results = parallel_map(lambda task: run(*task), wave, threaded=couples.size > 256 and not cuda)
         for (tile, rows, cols), sums in zip(wave, results):
             block = tile.rows_move_v, tile.cols_move_v
             totals[block] = [total + part for total, part in zip(totals[block], sums)]
@@ -89,6 +97,10 @@ def sum_pairs(
             if report:
                 report(rows.shape[2] * cols.shape[2] * (1 if tile.row_start == tile.col_start else 2))
     xx, yy, xy = totals.values()
-    mmd_x, mmd_y = (max(2 * (xy[k] - xx[k] - yy[k]), 0.0) for k in (1, 2))
+    return _finished(couples, xx, yy, xy, in_v, in_u)
+
+
+def _finished(couples: Couples, xx: Any, yy: Any, xy: Any, in_v: Array, in_u: Array) -> PairSums:
+    mmd_x, mmd_y = (np.maximum(2 * (xy[k] - xx[k] - yy[k]), 0.0) for k in (1, 2))
     n, m = len(couples.a), len(couples.b)
     return PairSums((2 * xx[0], 2 * yy[0], xy[0]), (mmd_x, mmd_y), in_v[:, :, :n], in_u[:, :, :m])

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mmspace._runtime.checks import as_pair
+from mmspace._runtime.device import on_device, place, to_host, uses_cuda
 from mmspace._runtime.inputs import as_weights, frozen
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
@@ -45,6 +47,7 @@ class Matching:
     _objective: Objective
     _maps: Pair
     _progress: bool | None = None
+    _cuda: bool = False
 
     is_exact = False
     """The value is that of these maps, so it bounds the GMMD from above."""
@@ -87,20 +90,28 @@ class Matching:
         value = f"value={terms.value:.6g} (upper bound)" if terms else "value not yet computed"
         return f"<Matching of {len(self.X)} and {len(self.Y)} points: {value}, converged={self.converged}>"
 
+    def _images(self, side: int, name: str, points: Any) -> Array:
+        """In the target's coordinates; on the GPU if the points are, or if the maps were trained there."""
+        cuda = self._cuda or on_device(points)
+        coordinates = place(self._objective.charts[side].enter(name, points), cuda)
+        return (self._maps[side].copy(np.float64, True) if cuda else self._maps[side])(coordinates)
+
+    def _as_given(self, result: Array, side: int, points: Any) -> Array:
+        """As the kind of array that came in."""
+        given = self._objective.charts[side].space if points is None else points
+        return result if sparse.issparse(result) else place(result, uses_cuda(None, given))
+
     def f(self, new_x: Any = None) -> Array:
         """The images in Y of points of X."""
-        x, y = self._objective.charts
-        return y.leave(self._maps[0](x.enter("new_x", new_x)))
+        return self._as_given(self._objective.charts[1].leave(self._images(0, "new_x", new_x)), 0, new_x)
 
     def g(self, new_y: Any = None) -> Array:
         """The images in X of points of Y."""
-        x, y = self._objective.charts
-        return x.leave(self._maps[1](y.enter("new_y", new_y)))
+        return self._as_given(self._objective.charts[0].leave(self._images(1, "new_y", new_y)), 1, new_y)
 
     def match(self, new_x: Any = None) -> Array:
         """For each point of X, the index of the point of Y nearest to its image."""
-        x, y = self._objective.charts
-        return y.nearest(self._maps[0](x.enter("new_x", new_x)))
+        return self._as_given(self._objective.charts[1].nearest(self._images(0, "new_x", new_x)), 0, new_x)
 
     def inverse(self) -> "Matching":
         """The same maps, read from Y to X."""
@@ -139,9 +150,10 @@ class Matching:
             _measure(fitted.charts[1], "new_y", new_y),
         )
         fitted = replace(fitted, tables=check_objective(objective) or fitted.tables)
-        return fitted.terms(
-            fitted.true_couples(x, a, y, b, self._maps[0](x), self._maps[1](y)), self._progress or None
-        )
+        cuda = self._cuda and fitted.scores_on_device(true=True)
+        x, a, y, b = (place(part, cuda) for part in (x, a, y, b))
+        f, g = (network.copy(np.float64, cuda) for network in self._maps)
+        return fitted.terms(fitted.true_couples(x, a, y, b, f(x), g(y)), self._progress or None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the maps and both spaces to one file of arrays. A failure leaves any old file whole."""
@@ -155,7 +167,7 @@ def _measure(chart: Chart, name: str, data: Any) -> tuple[Array, Array]:
     if data is None:
         return chart.coordinates[chart.support[0]], chart.support[1]
     points, weights = (data.points, data.weights) if isinstance(data, MetricMeasureSpace) else (data, None)
-    coordinates = chart.enter(name, points)
+    coordinates = to_host(chart.enter(name, points))
     if not len(coordinates):
         raise ValueError(f"{name} has no rows; give at least one.")
     return coordinates, as_weights("weights", weights, len(coordinates))

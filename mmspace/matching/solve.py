@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_rng
+from mmspace._runtime.device import uses_cuda
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import serial_blas
@@ -41,6 +42,7 @@ def gmmd(
     max_iter: int = 10_000,
     tol: float = TOL,
     rng: Seed = None,
+    device: str | None = None,
     progress: bool | None = None,
 ) -> Matching:
     """Learn maps f: X -> Y and g: Y -> X that keep distances, carry the measures and invert each other.
@@ -82,6 +84,8 @@ def gmmd(
         it takes all `max_iter` steps.
     rng
         A seed or a generator. One seed gives one answer on any number of threads.
+    device
+        ``"cpu"`` or ``"cuda"``. By default it is where the points came from.
     progress
         Whether to show a bar. By default, long work shows one in terminals and notebooks.
 
@@ -97,9 +101,17 @@ def gmmd(
     array([199, 198, 197])
     """
     schedule = Schedule.checked(batch_size, learning_rate, max_iter, tol)
+    cuda = uses_cuda(device, X, Y)
     with serial_blas():
         return fit_maps(
-            build_objective(X, Y, penalty, kernel, objective), maps, init, n_init, schedule, rng, progress
+            build_objective(X, Y, penalty, kernel, objective),
+            maps,
+            init,
+            n_init,
+            schedule,
+            rng,
+            cuda,
+            progress,
         )[1]
 
 
@@ -110,13 +122,16 @@ def fit_maps(
     n_init: int,
     schedule: Schedule,
     rng: Seed,
+    cuda: bool,
     progress: bool | None,
 ) -> tuple[Problem, Matching]:
     check_choice("init", init, ("anchors", "random"))
     check_integer("n_init", n_init)
     generator = check_rng(rng)
     f_maps, g_maps = map(as_maps, as_pair("maps", maps))
-    problem = Problem(objective, (f_maps, g_maps))
+    if cuda:
+        objective.check_device()
+    problem = Problem(objective, (f_maps, g_maps), cuda)
     _reserve(problem, schedule, n_init)
     if init == "random":
         starts = [problem.networks((None, None), generator) for _ in range(n_init)]
@@ -128,7 +143,7 @@ def fit_maps(
             f"The maps were still improving after max_iter={schedule.max_iter} steps. Raise max_iter or tol."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return problem, Matching(run.converged, run.steps, np.array(run.history), objective, pair, progress)
+    return problem, Matching(run.converged, run.steps, np.array(run.history), objective, pair, progress, cuda)
 
 
 def build_objective(X: Any, Y: Any, penalty: Any, kernel: Any, tables: Tables | None) -> Objective:

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.device import place, recorded
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.matching.adam import Adam
 from mmspace.matching.batches import Sample, Sampler
 from mmspace.matching.general import General
 from mmspace.matching.geometry import Couples
+from mmspace.matching.learner import Learner
 from mmspace.matching.maps import Frame, Maps
-from mmspace.matching.network import Network, Pair
+from mmspace.matching.network import Pair
 from mmspace.matching.objective import Objective
 
 TOL = 5e-3
@@ -47,9 +48,9 @@ class Schedule:
 class Problem:
     """What every training of one pair of spaces shares."""
 
-    def __init__(self, objective: Objective, maps: tuple[Maps, Maps]) -> None:
+    def __init__(self, objective: Objective, maps: tuple[Maps, Maps], cuda: bool = False) -> None:
         x, y = objective.charts
-        self.objective, self.maps = objective, maps
+        self.objective, self.maps, self.cuda = objective, maps, cuda
         self.frames = Frame.between(x, y), Frame.between(y, x)
         self.samplers = Sampler(x), Sampler(y)
         self._samples: dict[int, tuple[Sample, Sample]] = {}
@@ -62,13 +63,14 @@ class Problem:
 
     def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
         """The objective on fixed samples of up to `size` points, by the charts' formulas unless `true`."""
+        cuda = self.cuda and self.objective.scores_on_device(true=true)
         if size not in self._samples:
             self._samples[size] = self.samplers[0].fixed(size), self.samplers[1].fixed(size)
-        (x, a), (y, b) = self._samples[size]
+        x, a, y, b = (place(part, cuda) for sample in self._samples[size] for part in sample)
         # Single precision leaves an MMD uncertain by 3e-4, which matters only beside a near-perfect match.
         for dtype in np.float32, np.float64:
             terms = self.objective.score(
-                (pair[0].copy(dtype), pair[1].copy(dtype)), x.astype(dtype), a, y, b, true=true
+                (pair[0].copy(dtype, cuda), pair[1].copy(dtype, cuda)), x.astype(dtype), a, y, b, true=true
             )
             if not terms.value < 1e-3 * self.objective.scale:
                 break
@@ -76,55 +78,6 @@ class Problem:
 
     def is_negligible(self, value: float) -> bool:
         return value <= _NEGLIGIBLE * self.objective.scale
-
-
-class _Learner:
-    """One map in training. It writes each batch into `source`, and the batch's images into `images`."""
-
-    def __init__(
-        self, start: Network, maps: Maps, frame: Frame, points: Array, source: Array, images: Array
-    ) -> None:
-        self._maps, self._frame, self._source, self._images = maps, frame, source, images
-        self._columns = np.ascontiguousarray(points.T, dtype=np.float32)
-        self._network, self._gradient = start.copy(np.float32), start.copy(np.float32)
-        self._activations = self._network.buffers(source.shape[1])
-        self._scratch = self._network.buffers(source.shape[1])
-        self._step_size = maps.step_size(frame)
-        self._adam = Adam(self._network.parameters)
-        self._returning: Network | None = None
-
-    def forward(self, batch: Array) -> None:
-        self._source[:] = self._columns.take(batch, axis=1, out=self._activations[0][:-1], mode="clip")
-        self._images[:] = self._network.forward(self._activations)
-
-    def bring_back(self, images: Array, pull: Callable[[Array], Array]) -> Array:
-        """Map the other's `images` home, and keep the gradient that `pull` gives there for the next update.
-
-        Return the gradient in `images`.
-        """
-        activations, scratch = (self._network.buffers(images.shape[1]) for _ in range(2))
-        activations[0][:-1] = images
-        delta = pull(self._network.forward(activations))
-        self._returning = self._returning or self._network.copy(np.float32)
-        self._network.backward(activations, delta, scratch, self._returning)
-        return self._network.input_gradient(delta, scratch)
-
-    def update(self, delta: Array, rate: float) -> None:
-        self._network.backward(self._activations, delta, self._scratch, self._gradient)
-        if self._returning:
-            self._gradient.parameters += self._returning.parameters
-        self._maps.constrain_gradient(self._gradient.affine, self._network.affine, self._frame)
-        self._adam.step(self._gradient.parameters, rate * self._step_size)
-        self._maps.retract(self._network.affine, self._frame)
-
-    def take_mean(self) -> Network:
-        """The average map since the last call."""
-        mean = Network(self._network.layout, self._adam.mean).copy(np.float64)
-        self._adam.restart_mean()
-        if not np.isfinite(mean.parameters).all():
-            raise ValueError("Training diverged. Lower learning_rate.")
-        self._maps.project(mean.affine, self._frame)
-        return mean
 
 
 class Training:
@@ -139,17 +92,40 @@ class Training:
     def __init__(self, problem: Problem, start: Pair, schedule: Schedule, rng: np.random.Generator) -> None:
         self._problem, self._schedule, self._rng = problem, schedule, rng
         self._objective = problem.objective.for_run()
+        # Without a stopping rule to serve, scores are needed less often.
+        self._round = ROUND if schedule.tol else 5 * ROUND
+        self._replay: Callable[[], None] | None = None
         x, y = problem.samplers
         sizes = min(len(x), schedule.batch_size), min(len(y), schedule.batch_size)
         dims = x.whole.points.shape[1], y.whole.points.shape[1]
-        self._couples = couples = Couples(*sizes, *dims, np.empty(0, dtype=np.float32))
+        self._couples = couples = Couples(*sizes, *dims, place(np.empty(0, dtype=np.float32), problem.cuda))
         for masses, sampler in (couples.a, x), (couples.b, y):
-            masses[:] = sampler.whole.weights if len(masses) == len(sampler) else 1 / len(masses)
+            masses[:] = (
+                place(sampler.whole.weights, problem.cuda) if len(masses) == len(sampler) else 1 / len(masses)
+            )
         self._learners = (
-            _Learner(start[0], problem.maps[0], problem.frames[0], x.whole.points, couples.x, couples.fx),
-            _Learner(start[1], problem.maps[1], problem.frames[1], y.whole.points, couples.y, couples.gy),
+            Learner(
+                start[0],
+                problem.maps[0],
+                problem.frames[0],
+                x.whole.points,
+                couples.x,
+                couples.fx,
+                self._round,
+            ),
+            Learner(
+                start[1],
+                problem.maps[1],
+                problem.frames[1],
+                y.whole.points,
+                couples.y,
+                couples.gy,
+                self._round,
+            ),
         )
-        self._threaded = min(size * net.layout.size for size, net in zip(sizes, start)) > 2e6
+        self._threaded = (
+            not problem.cuda and min(size * net.layout.size for size, net in zip(sizes, start)) > 2e6
+        )
         self.steps = self._decays = self._stalls = 0
         self.start = self.best = start
         self.history = [problem.value(start, _MONITOR_SIZE)]
@@ -161,9 +137,12 @@ class Training:
     def finished(self) -> bool:
         return self.steps >= self._schedule.max_iter or (self.converged and self._schedule.tol > 0)
 
-    def _rate(self) -> float:
-        cosine = (1 + math.cos(math.pi * self.steps / self._schedule.max_iter)) / 2
-        return self._schedule.learning_rate * min((self.steps + 1) / _WARM_UP, cosine, _DECAY**self._decays)
+    def _rates(self, count: int) -> Array:
+        steps = self.steps + np.arange(count)
+        cosine = (1 + np.cos(np.pi * steps / self._schedule.max_iter)) / 2
+        return self._schedule.learning_rate * np.minimum(
+            np.minimum((steps + 1) / _WARM_UP, cosine), _DECAY**self._decays
+        )
 
     def _batches(self, count: int) -> list[Array]:
         size = self._schedule.batch_size
@@ -182,27 +161,29 @@ class Training:
             in_gy += f.bring_back(c.gy, lambda back: objective.returns(1, back, c.y, c.b)[1])
         return in_fx, in_gy
 
+    def _step(self, *, last: bool = False) -> None:
+        deltas = self._pulls()
+
+        def turn(side: int) -> None:
+            # One task learns from this batch and maps the next, so threads meet only twice a step.
+            self._learners[side].update(deltas[side])
+            if not last:
+                self._learners[side].forward()
+
+        parallel_map(turn, (0, 1), threaded=self._threaded)
+
     def advance(self) -> int:
         """Run one round, and return its number of steps."""
-        # Without a stopping rule to serve, scores are needed less often.
-        count = min(ROUND if self._schedule.tol else 5 * ROUND, self._schedule.max_iter - self.steps)
-        batches = self._batches(count)
-        deltas: tuple[Array, ...] = ()
-
-        def turn(task: tuple[int, int, float]) -> None:
-            # One task learns from the last batch and maps the next, so threads meet only twice a step.
-            side, step, rate = task
-            if step:
-                self._learners[side].update(deltas[side], rate)
-            if step < count:
-                self._learners[side].forward(batches[side][step])
-
-        for step in range(count + 1):
-            rate = self._rate()
-            parallel_map(turn, [(0, step, rate), (1, step, rate)], threaded=self._threaded)
-            self.steps += step > 0
-            if step < count:
-                deltas = self._pulls()
+        count = min(self._round, self._schedule.max_iter - self.steps)
+        for learner, batches in zip(self._learners, self._batches(count)):
+            learner.begin(batches, self._rates(count))
+            learner.forward()
+        for _ in range(count - 1):
+            (self._replay or self._step)()
+            if self._problem.cuda and not self._replay and self._objective.steps_stay_on_device:
+                self._replay = recorded(self._step)
+        self._step(last=True)
+        self.steps += count
         self._check((self._learners[0].take_mean(), self._learners[1].take_mean()))
         return count
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.device import uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, Seed
 from mmspace.gromov.descent import Effort
@@ -164,6 +165,7 @@ def ubgm(
     max_iter: int = 10_000,
     tol: float = TOL,
     rng: Seed = None,
+    device: str | None = None,
     progress: bool | None = None,
 ) -> UBGM:
     """The least ``distortion(f, g, p) + penalty_x D(g#Q, P) + penalty_y D(f#P, Q)`` over maps both ways.
@@ -190,8 +192,8 @@ def ubgm(
     exact, time_limit
         For index maps, whether to go on to a proof, and for how many seconds. That takes up to 8 points a side. Up
         to 6 are proved in any case under the MMD, and up to 4 under the others.
-    kernel, n_init, batch_size, learning_rate, max_iter, tol, rng, progress
-        As in `gmmd`.
+    kernel, n_init, batch_size, learning_rate, max_iter, tol, rng, device, progress
+        As in `gmmd`. Index maps are searched on the CPU.
 
     Examples
     --------
@@ -210,7 +212,7 @@ def ubgm(
         raise ValueError(f"exact and time_limit are for index maps; got maps={maps!r}.")
     if regularization is not None and divergence != "sinkhorn":
         raise ValueError(f"regularization is for divergence='sinkhorn'; got {divergence!r}.")
-    deadline = Deadline(time_limit)
+    deadline, cuda = Deadline(time_limit), uses_cuda(device, X, Y)
     with serial_blas():
         plain = build_objective(X, Y, None, kernel, None)
         penalties = [
@@ -245,6 +247,7 @@ def ubgm(
             n_init,
             Schedule.checked(batch_size, learning_rate, max_iter, tol),
             rng,
+            cuda,
             progress,
         )
         largest = max(map(len, problem.samplers))

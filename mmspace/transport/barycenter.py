@@ -57,6 +57,9 @@ def by_proximal_steps(
     places, atoms = np.unique(others.atoms, return_inverse=True)
     with np.errstate(over="ignore"):
         costs = np.minimum(table[:, places].T / radius, 1e300 ** (1 / p)) ** p
+    costs *= max(
+        0.12, 12 / count
+    )  # Soft steps let the marginals agree sooner, but need many steps to sharpen.
     gibbs = np.exp(np.maximum(costs.min(axis=1, keepdims=True) - costs, -140), order="C")
     plans, scalings = np.ones((len(atoms), len(table))), np.ones((len(weights), len(table)))
     for steps in row_spans(count, plans.size, 2**28):

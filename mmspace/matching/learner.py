@@ -1,0 +1,80 @@
+"""One map in training."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mmspace._runtime.compile import every, pointwise
+from mmspace._runtime.device import on_device, place
+from mmspace._runtime.types import Array
+from mmspace.matching.adam import Adam
+from mmspace.matching.maps import Frame, Maps
+from mmspace.matching.network import Network
+
+
+@pointwise
+def _gather(inputs: Array, source: Array, columns: Array, batches: Array, clock: Array) -> None:
+    for entry in every(inputs):
+        k, j = entry // batches.shape[1], entry % batches.shape[1]
+        inputs[entry] = columns[k, batches[clock[0], j]]
+        source[k, j] = inputs[entry]
+
+
+class Learner:
+    """It writes each batch into `source`, and the batch's images into `images`. A round has up to `most` steps."""
+
+    def __init__(
+        self, start: Network, maps: Maps, frame: Frame, points: Array, source: Array, images: Array, most: int
+    ) -> None:
+        self._cuda = cuda = on_device(source)
+        self._maps, self._frame, self._source, self._images = maps, frame, source, images
+        self._placed_frame = frame.placed(cuda)
+        self._columns = place(np.ascontiguousarray(points.T, dtype=np.float32), cuda)
+        self._batches = np.zeros_like(source, dtype=np.int64, shape=(most, source.shape[1]), order="C")
+        self._network, self._gradient = start.copy(np.float32, cuda), start.copy(np.float32, cuda)
+        self._activations = self._network.buffers(source.shape[1])
+        self._scratch = self._network.buffers(source.shape[1])
+        self._adam = Adam(self._network.parameters, most)
+        self._returning: Network | None = None
+
+    def begin(self, batches: Array, rates: Array) -> None:
+        self._batches[: len(batches)] = place(batches, self._cuda)
+        self._adam.begin(rates * self._maps.step_size(self._frame))
+
+    def forward(self) -> None:
+        _gather(
+            self._activations[0][:-1].reshape(-1),
+            self._source,
+            self._columns,
+            self._batches,
+            self._adam.clock,
+        )
+        self._images[:] = self._network.forward(self._activations)
+
+    def bring_back(self, images: Array, pull: Callable[[Array], Array]) -> Array:
+        """Map the other's `images` home, and keep the gradient that `pull` gives there for the next update.
+
+        Return the gradient in `images`.
+        """
+        activations, scratch = (self._network.buffers(images.shape[1]) for _ in range(2))
+        activations[0][:-1] = images
+        delta = pull(self._network.forward(activations))
+        self._returning = self._returning or self._network.copy(np.float32, self._cuda)
+        self._network.backward(activations, delta, scratch, self._returning)
+        return self._network.input_gradient(delta, scratch)
+
+    def update(self, delta: Array) -> None:
+        self._network.backward(self._activations, delta, self._scratch, self._gradient)
+        if self._returning:
+            self._gradient.parameters += self._returning.parameters
+        self._maps.constrain_gradient(self._gradient.affine, self._network.affine, self._placed_frame)
+        self._adam.step(self._gradient.parameters)
+        self._maps.retract(self._network.affine, self._placed_frame)
+
+    def take_mean(self) -> Network:
+        """The average map over the round."""
+        mean = Network(self._network.layout, self._adam.mean).copy(np.float64)
+        if not np.isfinite(mean.parameters).all():
+            raise ValueError("Training diverged. Lower learning_rate.")
+        self._maps.project(mean.affine, self._frame)
+        return mean

@@ -1,0 +1,127 @@
+"""The fused pass over all pairs of couples, on the GPU.
+
+A thread takes one couple and one run of the others, and writes to its own slots, so the sums are repeatable.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.compile import every
+from mmspace._runtime.cuda import launch
+from mmspace._runtime.types import Array
+from mmspace.kernels.profiles import Profile, like, profile_at
+from mmspace.matching.geometry import Couples, Geometry
+from mmspace.matching.pair_kernel import distance_at, sign
+
+_THREADS = 2**17
+
+
+def _measure(
+    points: Array,
+    i: int,
+    j: int,
+    metric: int,
+    metric_rate: float,
+    kernel: int,
+    kernel_rate: float,
+    gain: float,
+    squared: bool,
+) -> Any:
+    """The distance and the kernel's gap, each with its slope."""
+    square = like(points, 0)
+    for k in range(len(points)):
+        step = points[k, i] - points[k, j]
+        square += step * step
+    gap, slope = profile_at(square, metric, like(points, metric_rate))
+    distance, distance_slope = distance_at(gap, slope, like(points, gain), squared)
+    if kernel != metric or kernel_rate != metric_rate:
+        gap, slope = profile_at(square, kernel, like(points, kernel_rate))
+    return distance, distance_slope, gap, slope
+
+
+def _pull(points: Array, i: int, j: int, bend: Any, match: Any, pulls: Array, task: int) -> None:
+    for k in range(pulls.shape[1]):
+        if k < len(points):
+            step = points[k, i] - points[k, j]
+            pulls[0, k, task] += bend * step
+            pulls[1, k, task] += match * step
+
+
+def _sweep(
+    slots: Array, sums: Array, pulls: Array, u: Array, v: Array, w: Array, split: int, runs: int,
+    x_metric: int, x_metric_rate: float, x_kernel: int, x_kernel_rate: float, x_gain: float,
+    y_metric: int, y_metric_rate: float, y_kernel: int, y_kernel_rate: float, y_gain: float,
+    squared: bool, x_weight: float, y_weight: float, cross_weight: float,
+) -> None:  # fmt: skip
+    for task in every(slots):
+        i, run = task % len(w), task // len(w)
+        first, length = (0 if run < runs else split), (split if run < runs else len(w) - split)
+        own = (i < split) == (run < runs)
+        weight = (2 * (x_weight if i < split else y_weight) if own else cross_weight) * (
+            -2 if i < split else 2
+        )
+        bend, match = like(w, weight * w[i]), like(w, (-4 if own else 4) * w[i])
+        distortion, gaps_x, gaps_y = 0.0, 0.0, 0.0
+        for j in range(first + length * (run % runs) // runs, first + length * (run % runs + 1) // runs):
+            d_x, d_x_slope, gap_x, gap_x_slope = _measure(
+                u, i, j, x_metric, x_metric_rate, x_kernel, x_kernel_rate, x_gain, squared
+            )
+            d_y, d_y_slope, gap_y, gap_y_slope = _measure(
+                v, i, j, y_metric, y_metric_rate, y_kernel, y_kernel_rate, y_gain, squared
+            )
+            stretch = w[j] * sign(d_x - d_y)
+            distortion += stretch * (d_x - d_y)
+            gaps_x += w[j] * gap_x
+            gaps_y += w[j] * gap_y
+            if i < split:
+                _pull(v, i, j, bend * stretch * d_y_slope, match * w[j] * gap_y_slope, pulls, task)
+            else:
+                _pull(u, i, j, bend * stretch * d_x_slope, match * w[j] * gap_x_slope, pulls, task)
+        sums[0, task], sums[1, task], sums[2, task] = w[i] * distortion, w[i] * gaps_x, w[i] * gaps_y
+
+
+def _flat(geometry: Geometry) -> tuple[Any, ...]:
+    assert isinstance(geometry.metric, Profile)
+    assert isinstance(geometry.kernel, Profile)
+    return (
+        geometry.metric.kind,
+        float(geometry.metric.rate),
+        geometry.kernel.kind,
+        float(geometry.kernel.rate),
+        float(geometry.gain),
+    )
+
+
+def fused_pairs(
+    couples: Couples, x: Geometry, y: Geometry, weights: tuple[float, float, float], gradient: bool
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The three sums over the pairs within the first half, within the second and across; and the gradients."""
+    u, v, w, split, size = couples.u, couples.v, couples.w, couples.split, couples.size
+    runs = int(np.clip(_THREADS // size, 8, max(size // 32, 8)))
+    tasks, dim = 2 * runs * size, max(len(u), len(v)) * gradient
+    sums, pulls = (
+        np.empty_like(w, dtype=np.float64, shape=(3, tasks)),
+        np.zeros_like(w, shape=(2, dim, tasks)),
+    )
+    launch(
+        _sweep,
+        np.empty_like(w, shape=tasks),
+        sums,
+        pulls,
+        u,
+        v,
+        w,
+        split,
+        runs,
+        *_flat(x),
+        *_flat(y),
+        x.squared,
+        *weights,
+    )
+    sums, pulls = (
+        sums.reshape(3, 2, runs, size).sum(axis=2),
+        pulls.reshape(2, dim, 2 * runs, size).sum(axis=2),
+    )
+    first, second = sums[:, :, :split].sum(axis=2), sums[:, 1, split:].sum(axis=1)
+    return first[:, 0] / 2, second / 2, first[:, 1], pulls[:, : len(v), :split], pulls[:, : len(u), split:]

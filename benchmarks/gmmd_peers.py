@@ -41,7 +41,7 @@ def _batches(x, y, seed):
 
 
 class Torch:
-    def __init__(self, x, y, seed, compiled=False):
+    def __init__(self, x, y, seed, compiled=False, device="cpu"):
         import torch
 
         def network(n_in, n_out):
@@ -56,10 +56,13 @@ class Torch:
 
         torch.manual_seed(seed)
         self._torch = torch
-        self._f, self._g = network(x.shape[1], y.shape[1]), network(y.shape[1], x.shape[1])
+        self._f, self._g = (
+            network(x.shape[1], y.shape[1]).to(device),
+            network(y.shape[1], x.shape[1]).to(device),
+        )
         self._adam = torch.optim.Adam([*self._f.parameters(), *self._g.parameters()], lr=RATE, fused=True)
-        self._batches = _batches(torch.tensor(x).float(), torch.tensor(y).float(), seed)
-        self._guard = min((exp, torch.exp), key=self._seconds)
+        self._batches = _batches(torch.tensor(x).float().to(device), torch.tensor(y).float().to(device), seed)
+        self._guard = min((exp, torch.exp), key=self._seconds) if device == "cpu" else torch.exp
         kernels = _kernel(x, self._guard), _kernel(y, self._guard)
 
         def loss(a, b):
@@ -78,6 +81,7 @@ class Torch:
             self._adam.zero_grad()
             self._loss(a, b).backward()
             self._adam.step()
+        next(self._f.parameters()).sum().item()  # Wait for the device.
 
     def images(self, x, y):
         with self._torch.no_grad():

@@ -10,12 +10,14 @@ from benchmarks.harness import best_of, header, row
 from benchmarks.shapes import SHAPES
 
 
-def our_step(x, y, objective, steps=5000):
+def our_step(x, y, objective, steps=5000, device="cpu"):
     """A whole call over its steps, so that set-up and the checks of the stopping rule count against us."""
     options = {"maps": mm.MLP(*WIDTHS), "init": "random", "n_init": 1, "batch_size": BATCH, "tol": 0}
     with warnings.catch_warnings(action="ignore", category=mm.ConvergenceWarning):
         return (
-            best_of(lambda: mm.gmmd(x, y, objective=objective, max_iter=steps, rng=0, **options), 2)[0]
+            best_of(
+                lambda: mm.gmmd(x, y, objective=objective, max_iter=steps, rng=0, device=device, **options), 2
+            )[0]
             / steps
         )
 

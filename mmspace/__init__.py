@@ -1,6 +1,6 @@
 """Match, compare and cluster metric measure spaces."""
 
-from mmspace import datasets
+from mmspace import datasets, studies
 from mmspace._runtime.settings import configure
 from mmspace._runtime.tasks import TaskError
 from mmspace._runtime.types import ConvergenceWarning
@@ -121,6 +121,7 @@ __all__ = [
     "percolation_ball",
     "quantize",
     "stability",
+    "studies",
     "ubgm",
     "unbalanced_gromov_wasserstein",
     "voronoi",

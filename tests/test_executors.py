@@ -50,6 +50,15 @@ def test_matrices_and_stability(rng, executor):
     np.testing.assert_array_equal(there.confidence, here.confidence)
 
 
+def noisy(n, rng):
+    return rng.random() / n
+
+
+def test_studies(executor):
+    there, here = (mm.studies.convergence(noisy, [2, 4], 3, rng=0, executor=e) for e in (executor, None))
+    np.testing.assert_array_equal(there.values, here.values)
+
+
 def test_a_failed_task_is_named_and_the_rest_are_kept(executor):
     for where in executor, None:
         with pytest.raises(mm.TaskError, match=r"2 of the 3 .* first \(0, 1\), with ValueError") as caught:

@@ -2,5 +2,6 @@
 
 from mmspace.plot.clusters import cells, confidence, stability
 from mmspace.plot.maps import matching
+from mmspace.plot.rates import study
 
-__all__ = ["cells", "confidence", "matching", "stability"]
+__all__ = ["cells", "confidence", "matching", "stability", "study"]

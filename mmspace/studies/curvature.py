@@ -1,0 +1,122 @@
+"""The curvature of a density's Fermat metric."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmspace._runtime.checks import check_choice, check_number
+from mmspace._runtime.inputs import as_points
+from mmspace._runtime.types import Array
+from mmspace.metrics.population import density_at
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """Estimates, by finite differences, of the largest sectional curvature at each of some points.
+
+    Attributes
+    ----------
+    is_nonpositive
+        Whether none is above 0 by more than the differences' error. On a complete, simply connected manifold, that
+        at every point makes the population's Fréchet mean unique.
+    value, point, plane
+        The largest, where it is, and two orthonormal rows that span its plane.
+    values
+        One for each point.
+    """
+
+    is_nonpositive: bool
+    value: float
+    point: Array
+    plane: Array
+    values: Array = field(repr=False)
+
+
+def _derivatives(function: Callable[[Array], Array], dim: int, h: float) -> tuple[Array, Array]:
+    """The gradients and Hessians at 0 of a function from one offset to many values."""
+    steps = h * np.eye(dim)
+    gradients = np.array([function(e) - function(-e) for e in steps]).T / (2 * h)
+    hessians = np.empty((len(gradients), dim, dim))
+    for (i, d), (j, e) in itertools.combinations_with_replacement(enumerate(steps), 2):
+        hessians[:, i, j] = hessians[:, j, i] = (
+            function(d + e) - function(d - e) - function(e - d) + function(-d - e)
+        ) / (4 * h * h)
+    return gradients, hessians
+
+
+def fermat_curvature(
+    density: Callable[[Array], Array],
+    points: Any,
+    alpha: float = 3,
+    *,
+    manifold: str = "flat",
+    step: float | None = None,
+) -> Curvature:
+    """Test whether the metric with lengths ``f ** kappa ds``, kappa = (1 - alpha) / l, has no positive curvature.
+
+    This is the criterion of Theorem 3.7 of Groisman, Jonckheere, Serres and Sued (2026), for the metric tensor
+    ``f ** (2 kappa)`` that the sample distances converge to. With w and H the gradient and Hessian of log f, the
+    curvature of the plane of orthonormal u and v is ``f ** (-2 kappa)`` times
+
+        K - kappa (H(u, u) + H(v, v)) - kappa^2 (|w|^2 - (w.u)^2 - (w.v)^2).
+
+    Parameters
+    ----------
+    density
+        A function from an (m, d) array of points to m positive values.
+    points
+        Where to look.
+    manifold
+        ``"flat"``, with K = 0, or the unit ``"sphere"``, with K = 1.
+    step
+        That of the differences. The default is a thousandth of the points' spread.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mmspace import studies
+    >>> r = studies.fermat_curvature(lambda x: x[:, 1], [[0, 1], [2, 3]], alpha=3)  # The hyperbolic plane.
+    >>> r.is_nonpositive, r.values.round(6)
+    (True, array([-1., -1.]))
+    """
+    x, round_ = (
+        as_points("points", points),
+        check_choice("manifold", manifold, ("flat", "sphere")) == "sphere",
+    )
+    frames = np.broadcast_to(np.eye(x.shape[1]), (len(x), x.shape[1], x.shape[1]))
+    if round_:
+        if not np.allclose(norms := np.linalg.norm(x, axis=1), 1):
+            raise ValueError(
+                f"points must lie on the unit sphere, but row {np.abs(norms - 1).argmax()} does not."
+            )
+        frames = np.linalg.svd(x[:, None])[2][:, 1:]
+    if (dim := frames.shape[1]) < 2:
+        raise ValueError(f"Curvature needs at least two dimensions; points has shape {x.shape}.")
+    kappa = (1 - check_number("alpha", alpha, 1)) / dim
+    h = (
+        1e-3 * (1 if round_ else float(x.std(axis=0).max()) or 1)
+        if step is None
+        else check_number("step", step)
+    )
+
+    def log_density(offset: Array) -> Array:
+        length, direction = np.linalg.norm(offset), offset @ frames
+        moved = np.cos(length) * x + np.sinc(length / np.pi) * direction if round_ else x + direction
+        return np.log(density_at(density, moved, positive=True))
+
+    def criterion(w: Array, H: Array) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(kappa**2 * w[:, :, None] * w[:, None] - kappa * H)
+        return round_ + values[:, -2:].sum(axis=1) - kappa**2 * (w**2).sum(axis=1), vectors[:, :, -2:]
+
+    fine, coarse = _derivatives(log_density, dim, h), _derivatives(log_density, dim, 2 * h)
+    sums, planes = criterion(*((4 * a - b) / 3 for a, b in zip(fine, coarse)))  # Richardson's extrapolation.
+    logs = log_density(np.zeros(dim))
+    errors = np.abs(sums - criterion(*fine)[0]) + 1e-14 * (1 + np.abs(logs)) / h**2
+    values = sums * np.exp(-2 * kappa * logs)
+    worst = int(values.argmax())
+    return Curvature(
+        bool((sums <= errors).all()), float(values[worst]), x[worst], planes[worst].T @ frames[worst], values
+    )

@@ -1,0 +1,19 @@
+"""Hypothesis strategies for spaces, and searches for counterexamples to axioms. They need the ``testing`` extra."""
+
+from mmspace.testing.axioms import check_divergence, check_metric
+from mmspace.testing.findings import Finding, Report, check_inequality
+from mmspace.testing.strategies import isometric_copies, maps, measures, perturbations, point_sets, spaces
+
+__all__ = [
+    "Finding",
+    "Report",
+    "check_divergence",
+    "check_inequality",
+    "check_metric",
+    "isometric_copies",
+    "maps",
+    "measures",
+    "perturbations",
+    "point_sets",
+    "spaces",
+]

@@ -19,7 +19,8 @@ def main(figure, small):
     for ax, ground in zip(figure.subplots(1, 2), (mm.Euclidean(), mm.Isomap())):
         X = mm.MetricMeasureSpace.from_samples(samples, ground, n_support=60 if small else 200)
         labels = mm.wasserstein_kmeans(X, 2, rng=0).labels
-        title = f"{type(ground).__name__}: {max(np.mean(labels == truth), np.mean(labels != truth)):.0%} in their own family"
+        right = max(np.mean(labels == truth), np.mean(labels != truth))
+        title = f"{type(ground).__name__}: {right:.0%} in their own family"
         print(title)
         ax.scatter(
             *np.concatenate(samples)[:, [0, 2]].T + rng.normal(0, 0.3, (2, 100 * len(truth))),

@@ -8,7 +8,7 @@ from mmspace import datasets, plot
 
 def main(figure, small):
     left, right = figure.subplots(1, 2)
-    limit = datasets.circle(90 if small else 720, density=lambda x: 1 + 0.6 * x[:, 0], alpha=2)
+    limit = datasets.circle(90 if small else 360, density=lambda x: 1 + 0.6 * x[:, 0], alpha=2)
 
     def sample(n, seed):
         return mm.MetricMeasureSpace(datasets.nonuniform_circle(n, seed), mm.Fermat(2, intrinsic_dim=1))

@@ -8,7 +8,7 @@ from mmspace import datasets, plot
 
 
 def main(figure, small):
-    size, steps = np.ptp(datasets.swiss_roll(10**5, 0).flat, axis=0), (21, 5) if small else (63, 15)
+    size, steps = np.ptp(datasets.swiss_roll(10**5, 0).flat, axis=0), (21, 5) if small else (81, 17)
     sheet = mm.MetricMeasureSpace((np.indices(steps).reshape(2, -1).T + 0.5) * size / steps)
 
     def compare(n, seed):

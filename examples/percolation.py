@@ -26,7 +26,7 @@ def main(figure, small):
     show(
         right,
         "|mean|",
-        studies.convergence(offset, [3, 6] if small else [4, 8, 16, 32], 3 if small else 12, rng=0),
+        studies.convergence(offset, [3, 6] if small else [3, 6, 12, 24, 48], 3 if small else 24, rng=0),
     )
     right.set_xlabel("t")
 

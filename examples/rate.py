@@ -7,25 +7,14 @@ from mmspace import datasets, studies
 
 
 def main(figure, small):
-    ax, kernel = figure.add_subplot(ylabel="GMMD"), mm.Gaussian(0.3)
-    for maps in "affine", "mlp":
+    def value(n, rng):
+        x, y = datasets.heart(n, rng), datasets.heart(n, rng) @ datasets.random_isometry(2, 2, rng)
+        return mm.gmmd(*map(mm.MetricMeasureSpace, (x, y)), penalty=1, kernel=mm.Gaussian(0.3), rng=rng)
 
-        def value(n, rng):
-            x, y = datasets.heart(n, rng), datasets.heart(n, rng) @ datasets.random_isometry(2, 2, rng)
-            return mm.gmmd(
-                mm.MetricMeasureSpace(x),
-                mm.MetricMeasureSpace(y),
-                penalty=1,
-                kernel=kernel,
-                maps=maps,
-                rng=rng,
-            )
-
-        show(
-            ax,
-            f"{maps} maps",
-            studies.convergence(value, [50, 100] if small else [300, 1000, 3000], 2 if small else 8, rng=0),
-        )
+    study = studies.convergence(
+        value, [50, 100] if small else [300, 1000, 3000, 9000], 2 if small else 10, rng=0
+    )
+    show(figure.add_subplot(), "GMMD", study)
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ def main(figure, small):
         },
     }
     ax = figure.add_subplot(
-        xscale="log",
         yscale="log",
+        xlim=(-0.1, 2.5),
         xlabel="distortion",
         ylabel="squared MMDs",
         title="A heart and a stretched one",

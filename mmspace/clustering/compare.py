@@ -1,5 +1,7 @@
 """How far the k-means of a space are from those of its limit."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +16,9 @@ from mmspace.clustering.cells import voronoi
 from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import BOUND_UP_TO, kmeans
-from mmspace.gromov.isometry import Isometry, check_isometry
+from mmspace.gromov.isometry import Isometry, check_isometry, nearest_by_coordinates
 from mmspace.metrics.sets import distances_to_set
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,6 @@ class KMeansComparison:
         Whether both lists of minimisers are proved complete. If not, the errors are those of the sets found.
     centers, limit_centers
         The two lists, as indices into the space and into the limit.
-    isometry
-        The defects of h.
     """
 
     center_error: float
@@ -47,8 +47,13 @@ class KMeansComparison:
     is_exact: bool
     centers: list[Array] = field(repr=False)
     limit_centers: list[Array] = field(repr=False)
-    isometry: Isometry = field(repr=False)
+    _check: Callable[[], Isometry] = field(repr=False)
     _optimisation_gap: float = field(repr=False)
+
+    @functools.cached_property
+    def isometry(self) -> Isometry:
+        """The defects of h. They take O(n^2) time, and are computed when first read."""
+        return self._check()
 
     @property
     def bound(self) -> float:
@@ -69,7 +74,7 @@ def _minimisers(
         return list(frechet_means(X, p)[:, None]), True, 0.0
     listed: list[Array] = []
     if exact or len(X) <= BOUND_UP_TO:
-        found = list_minimisers(X, k, p, 0, 10_000, deadline, most_nodes=np.inf if exact else 1e6 / len(X))
+        found = list_minimisers(X, k, p, 0, 10_000, deadline, most_nodes=np.inf if exact else 2e5 / len(X))
         if found.is_complete:
             return found.centers, True, 0.0
         listed = found.centers
@@ -136,11 +141,11 @@ def compare_kmeans(
     Xn, X = as_space("Xn", Xn), as_space("X", X)
     k, p = check_integer("n_clusters", n_clusters), check_number("p", p, 1)
     deadline, generator = Deadline(time_limit), check_rng(rng)
-    isometry, unit = check_isometry(Xn, X, h, p=p), X.operator.unit
+    h, unit = nearest_by_coordinates(Xn, X) if h is None else as_index_map("h", h, Xn, X), X.operator.unit
     with serial_blas():
         found, complete, gap = _minimisers(Xn, k, p, exact, deadline, generator)
         true, also_complete, _ = _minimisers(X, k, p, exact, deadline, generator)
-        mapped = [np.unique(isometry.h[S]) for S in found]
+        mapped = [np.unique(h[S]) for S in found]
         return KMeansComparison(
             unit.number(_center_error(X, mapped, true)),
             unit.number(_cell_error(X, mapped, true)) if k > 1 else 0.0,
@@ -148,6 +153,6 @@ def compare_kmeans(
             complete and also_complete,
             found,
             true,
-            isometry,
+            functools.partial(check_isometry, Xn, X, h, p=p),
             gap,
         )

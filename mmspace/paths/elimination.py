@@ -14,7 +14,7 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.types import Array
 from mmspace.paths.graph import Links
 
-_FILL = 1.2
+_FILL, _PEAK = 1.2, 2.5
 _WORK_PER_CALL = 10**8
 _FREE, _DONE, _LIVE, _LOWEST = range(4)
 
@@ -159,12 +159,25 @@ def eliminate(graph: Links) -> Hierarchy:
         counters,
     )
     # A dense graph has few hops between any two nodes, and gains nothing.
-    most_edges, fresh = int(_FILL * edges) if edges < 256 * n else -1, True
+    s = _until(s, int(_FILL * edges) if edges < 256 * n else -1, fresh=True)
+    early = _hierarchy(s)
+    if early.core in (0, n):
+        return early
+    # On a surface the edges peak and then dwindle. Elsewhere they only grow, and the early stop is the better.
+    s = _until(s, int(_PEAK * edges), fresh=False)
+    return _hierarchy(s) if counters[_DONE] == n else early
+
+
+def _until(s: _State, most_edges: int, fresh: bool) -> _State:
     while (size := _eliminate(s, most_edges, fresh)) >= 0:
         fresh = False
         if size > len(s.targets):
             s = s._replace(targets=np.pad(s.targets, (0, size)), lengths=np.pad(s.lengths, (0, size)))
-    done = int(counters[_DONE])
+    return s
+
+
+def _hierarchy(s: _State) -> Hierarchy:
+    n, done = len(s.degrees), int(s.counters[_DONE])
     core = np.setdiff1d(np.arange(n), s.order[:done], assume_unique=True)
     ranks = np.empty(n, dtype=np.int64)
     if len(core):

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench clean
+.PHONY: demo test docs wheel oldest bench clean
 
 demo: $(VENV)/.plot
 	$(BIN)/python examples/heart.py
@@ -11,13 +11,31 @@ test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(MAKE) docs wheel
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --quiet
+
+wheel: $(VENV)/.dev
+	rm -rf build
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build .
+	$(PYTHON) -m venv build/venv
+	build/venv/bin/pip install --quiet --no-compile build/*.whl
+	build/venv/bin/python -I .ci/wheel.py
+
+# Each required dependency at the first release of its oldest allowed series.
+oldest:
+	$(PYTHON) -m venv build/oldest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > build/oldest.txt
+	build/oldest/bin/pip install --quiet --constraint build/oldest.txt --editable ".[dev]"
+	build/oldest/bin/pytest -q -n auto
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)
 
 clean:
-	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .hypothesis
+	rm -rf $(VENV) build site .mypy_cache .pytest_cache .ruff_cache .hypothesis
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

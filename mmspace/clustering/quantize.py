@@ -41,7 +41,10 @@ def _neighbour_density(X: MetricMeasureSpace, dim: float) -> Array:
     operator = X.operator
     distances, near = operator.finder(operator.indices).nearest(operator.indices, max(int(len(X) ** 0.5), 2))
     radii = distances[:, -1] / (distances.max() or 1)
-    return X.weights[near].sum(axis=1) / np.maximum(radii, radii[radii > 0].min(initial=1)) ** dim
+    return (
+        np.maximum(X.weights[near].sum(axis=1), X.weights)
+        / np.maximum(radii, radii[radii > 0].min(initial=1)) ** dim
+    )
 
 
 def quantize(

@@ -69,6 +69,17 @@ def _children(
     return maps[:size], bounds[:size]
 
 
+def pushed(maps: Array, masses: Array, size: int) -> Array:
+    """The image of a measure under each row of `maps`."""
+    cells = maps + size * np.arange(len(maps))[:, None]
+    return np.bincount(cells.ravel(), np.tile(masses, len(maps)), size * len(maps)).reshape(-1, size)
+
+
+def preserve(maps: Array, a: Array, b: Array) -> Array:
+    """Which rows of `maps` carry a to b. A very light point fits within another's tolerance, so room is not enough."""
+    return (np.abs(pushed(maps, a, len(b)) - b) <= 2 * GAP * b).all(axis=1)
+
+
 class Maps(NamedTuple):
     """Index maps, one a row, and what each costs by itself."""
 
@@ -88,6 +99,7 @@ class MapSearch:
         self._order = order = np.lexsort((-A @ a, -a.round(14)))
         self._problem = Problem(A[np.ix_(order, order)], a[order], B, b)
         self._capacities = b * (1 + GAP) if preserving else np.full(len(b), 2.0)
+        self._preserving = preserving
         self._p, self._budget, self.limit = p, budget, min(limit, 2.0)
 
     def __iter__(self) -> Iterator[Maps]:
@@ -102,6 +114,8 @@ class MapSearch:
             if not self._budget.allows(len(maps) * n * m * (n + m) / 4 + 2e4):
                 return
             children = Maps(*_children(self._problem, self._capacities, self._p, maps, limit)).sorted()
+            if self._preserving and children.maps.shape[1] == n:
+                children = Maps(*(part[preserve(children.maps, *self._problem[1::2])] for part in children))
             if len(children.maps) and children.maps.shape[1] == n:
                 yield Maps(children.maps[:, np.argsort(self._order)], children.costs ** (1 / self._p))
             elif len(children.maps):

@@ -13,7 +13,7 @@ from mmspace._runtime.types import Array, ConvergenceWarning
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
 from mmspace.gromov.descent import Effort, local_minima
-from mmspace.gromov.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair
+from mmspace.gromov.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair, preserve
 from mmspace.gromov.isomorphism import find_isometry
 from mmspace.gromov.matrices import GAP, Matrices, Problem, bounds_meet
 from mmspace.gromov.moves import MovingMap
@@ -58,14 +58,15 @@ def _rounded(problem: Problem, coupling: Array) -> Array | None:
     """A measure-preserving map near a coupling. Heavy points choose first, and sure ones before the unsure."""
     _, a, B, b = problem
     f, room = np.empty(len(a), dtype=np.int64), b * (1 + GAP)
+    lightest = b * (1 - GAP) * (len(a) == len(b))
     for i in np.lexsort((-coupling.max(axis=1), -a.round(14))):
         near = np.flatnonzero(coupling[i])
-        costs = np.where(room >= a[i], coupling[i, near] @ B[near], np.inf)
+        costs = np.where((room >= a[i]) & (a[i] >= lightest), coupling[i, near] @ B[near], np.inf)
         f[i] = costs.argmin()
         if costs[f[i]] == np.inf:
             return None
         room[f[i]] -= a[i]
-    return f
+    return f if preserve(f[None], a, b)[0] else None
 
 
 def monge_loss(problem: Problem, f: Array | None, p: float) -> float:

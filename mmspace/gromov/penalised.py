@@ -10,7 +10,7 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
 from mmspace.gromov.costs import field, flipped, graph_of
 from mmspace.gromov.descent import Effort, anchor_plans, local_minima
-from mmspace.gromov.enumeration import Budget, Maps, MapSearch, best_pair
+from mmspace.gromov.enumeration import Budget, Maps, MapSearch, best_pair, pushed
 from mmspace.gromov.hausdorff import nearest_maps
 from mmspace.gromov.isomorphism import find_isometry
 from mmspace.gromov.matrices import GAP, Problem, bounds_meet
@@ -81,12 +81,6 @@ class Opaque(Divergence):
                 moved[y] += mass
                 values[y] = self._value(moved)
         return values
-
-
-def pushed(maps: Array, masses: Array, size: int) -> Array:
-    """The image of a measure under each row of `maps`."""
-    cells = maps + size * np.arange(len(maps))[:, None]
-    return np.bincount(cells.ravel(), np.tile(masses, len(maps)), size * len(maps)).reshape(-1, size)
 
 
 @dataclass(frozen=True, eq=False)

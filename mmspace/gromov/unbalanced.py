@@ -146,7 +146,7 @@ def unbalanced_gromov_wasserstein(
         )
         solver, best = _Solver(problem, p, rho, effort), best_coupling(problem, p, effort)[0]
         P, converged = best.plan.dense(problem.shape), best.converged
-        if not bounds_meet(0, rooted_loss(problem, P, p)):
+        if not (isometric := bounds_meet(0, rooted_loss(problem, P, p))):
             found, thinned = [P, solver.reweighted(best.plan)], p != 2 and P.size > 2500
             for start in best.plan, *_partial_starts(problem):
                 width = max(min(solver.value(P), rho) / 10, 1e-12)
@@ -157,7 +157,7 @@ def unbalanced_gromov_wasserstein(
         if epsilon:
             P, _, converged = solver.entropic(dense_field(problem, P, p), epsilon, tol)
             entropy = 2 * epsilon * kl(P, np.outer(a, b))
-        H = solver.value(P)
+        H = solver.value(P) if epsilon or not isometric else 0.0
     log_mass = -(H + entropy) / (4 * rho + 2 * epsilon)
     total = math.exp(2 * log_mass) * (H + 4 * rho * log_mass) - 2 * rho * math.expm1(2 * log_mass)
     if not converged:

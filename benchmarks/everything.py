@@ -3,7 +3,9 @@
 import functools
 import os
 import re
+import signal
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -222,6 +224,29 @@ def metrics():
         row(name, *cells)
 
 
+def interrupts():
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, stop)
+    waits = {}
+    for name, (n, job, _) in JOBS.items():
+        job(cloud(n), cloud(n, 1))
+        x, y = cloud(15 * n), cloud(15 * n, 1)
+        for after in 0.4, 2.5:
+            start = time.perf_counter()
+            try:
+                signal.setitimer(signal.ITIMER_REAL, after)
+                job(x, y)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                break
+            except KeyboardInterrupt:
+                waits[name] = max(waits.get(name, 0), time.perf_counter() - start - after)
+    header(f"the slowest of {len(waits)} to stop at Ctrl-C", "s")
+    for name in sorted(waits, key=waits.get)[:-6:-1]:
+        row(name, waits[name])
+
+
 def first_calls():
     header("in a new process", "empty cache, s", "full cache, s")
     setup = "import numpy as np, mmspace as mm\nx, y = np.random.default_rng(0).random((2, 300, 2))"
@@ -244,4 +269,4 @@ def first_calls():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, functions, metrics, first_calls)
+    run_parts(__doc__, functions, metrics, interrupts, first_calls)

@@ -1,5 +1,6 @@
 """Fermat k-means on a non-uniform circle against the population's (Groisman et al. 2026, section 3.2)."""
 
+import numpy as np
 from script import errors, run
 
 import mmspace as mm
@@ -8,10 +9,14 @@ from mmspace import datasets, plot
 
 def main(figure, small):
     left, right = figure.subplots(1, 2)
-    limit = datasets.circle(90 if small else 360, density=lambda x: 1 + 0.6 * x[:, 0], alpha=2)
+    limit = datasets.circle(
+        90 if small else 360, density=lambda x: 1 + 0.6 * np.cos(3 * np.arctan2(x[:, 1], x[:, 0])), alpha=2
+    )
 
     def sample(n, seed):
-        return mm.MetricMeasureSpace(datasets.nonuniform_circle(n, seed), mm.Fermat(2, intrinsic_dim=1))
+        return mm.MetricMeasureSpace(
+            datasets.nonuniform_circle(n, seed, n_modes=3), mm.Fermat(2, intrinsic_dim=1)
+        )
 
     errors(
         right,

@@ -373,8 +373,11 @@ def as_space(name: str, data: Any, metric: Metric | None = None) -> MetricMeasur
     """A space as it is, or bare points under `metric`."""
     if isinstance(data, MetricMeasureSpace):
         return data
-    as_points(name, data)
-    return MetricMeasureSpace(data, metric)
+    try:
+        return MetricMeasureSpace(data, metric)
+    except ValueError:
+        as_points(name, data)  # To say it under the argument's own name.
+        raise
 
 
 def as_index_map(name: str, h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:

@@ -4,6 +4,7 @@ import math
 import time
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.threads import checkpoint
 
 
 class Deadline:
@@ -12,6 +13,7 @@ class Deadline:
 
     @property
     def passed(self) -> bool:
+        checkpoint()
         return time.monotonic() > self._end
 
     @property

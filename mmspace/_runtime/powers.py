@@ -26,7 +26,7 @@ def scaled_sum(distances: Array, weights: Array, p: float) -> tuple[float, float
     if p <= 100:
         top = float(np.ldexp(1.0, np.frexp(top)[1]))  # A power of two divides exactly.
     with np.errstate(under="ignore"):
-        return float(weights @ (distances / top) ** p), top
+        return float((weights * (distances / top) ** p).sum()), top
 
 
 def power_mean(distances: Array, weights: Array, p: float) -> float:

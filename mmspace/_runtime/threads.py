@@ -4,7 +4,6 @@ Callers cut their work into pieces that do not depend on the thread count and co
 order, so the answer does not depend on it either.
 """
 
-import collections
 import contextlib
 import functools
 import itertools
@@ -77,23 +76,39 @@ def serial_blas() -> Iterator[None]:
                 _set_blas(state.before)
 
 
+class _Abandoned(BaseException):
+    """Unwinds a task whose result nobody waits for."""
+
+
+def checkpoint() -> None:
+    """Stop here if this thread's work was interrupted, or has failed, on another thread."""
+    if any(getattr(_worker, "failures", ())):
+        raise _Abandoned
+
+
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bool = True) -> list[R]:
     """``[function(item) for item in items]``, shared between the caller and the pool.
 
-    The caller works too, so calls may nest, and an interrupt is felt after one item. Pass
-    ``threaded=False`` for work too small to repay waking a thread.
+    The caller works too, so calls may nest. After an interrupt or an error, the other threads stop at their next
+    `checkpoint`. Pass ``threaded=False`` for work too small to repay waking a thread.
     """
+    checkpoint()
     if not threaded or len(items) < 2:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting = iter(range(len(items)))
+    waiting, outer = iter(range(len(items))), getattr(_worker, "failures", ())
+    failures: list[BaseException] = []
 
     def work() -> None:
+        before, _worker.failures = getattr(_worker, "failures", ()), (*outer, failures)
         try:
             for i in waiting:
+                checkpoint()
                 results[i] = function(items[i])
+        except BaseException as error:
+            failures.append(error)
         finally:
-            collections.deque(waiting, maxlen=0)
+            _worker.failures = before
 
     def help_out() -> None:
         if not hasattr(_worker, "limited"):  # Some builds of BLAS keep one limit a thread.
@@ -105,10 +120,16 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bo
         helpers = [_state.pool.submit(help_out) for _ in range(min(settings.n_threads, len(items)) - 1)]
         try:
             work()
-        finally:
             for future in helpers:
                 if not future.cancel():
                     future.result()
+        except BaseException as error:
+            failures.append(error)
+            raise
+    if failures:
+        raise next(
+            (error for error in failures if not isinstance(error, Exception | _Abandoned)), failures[0]
+        )
     return results
 
 

@@ -12,6 +12,7 @@ from mmspace._runtime.powers import power_mean
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, serial_blas
+from mmspace._runtime.ties import first_least
 from mmspace._runtime.types import TIE, Array, ConvergenceWarning, Seed
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.solve import kmeans
@@ -66,17 +67,13 @@ class Barycenters:
         if not len(new):
             return self.labels[:0].copy()
         centers = as_column(Measure.of(np.flatnonzero(row), row[row > 0]) for row in self.barycenters)[:, 0]
-        return _first_least(operator.all_between(operator.metric.measures("samples", new), centers))
+        return first_least(operator.all_between(operator.metric.measures("samples", new), centers))[0]
 
     def __repr__(self) -> str:
         return (
             f"<Barycenters: {len(self.barycenters)} of them, cost {self._costs[-1]} "
             f"({'exact' if self.is_exact else 'an upper bound'})>"
         )
-
-
-def _first_least(distances: Array) -> Array:
-    return (distances <= distances.min(axis=1, keepdims=True) * (1 + TIE)).argmax(axis=1)
 
 
 def _operator_of(X: MetricMeasureSpace) -> tuple[WassersteinOperator, Array]:
@@ -163,7 +160,7 @@ class _Lloyd:
         rows = np.flatnonzero(~self.known[np.arange(len(self.labels)), self.labels])
         self._learn(rows, self.labels[rows])
         self._learn(*np.nonzero(~self.known & (self.bounds <= self.own[:, None] * (1 + 1e-9))))
-        before, self.labels = self.labels, _first_least(np.where(self.known, self.bounds, np.inf))
+        before, self.labels = self.labels, first_least(np.where(self.known, self.bounds, np.inf))[0]
         self.stale[np.append(before, self.labels)[np.tile(before != self.labels, 2)]] = True
 
     def _better_center(self, c: int, steps: int, linear: bool) -> tuple[Array, Array, Array, float] | None:

@@ -12,7 +12,6 @@ from mmspace._runtime.powers import scaled_sum
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
-from mmspace.metrics.sets import distances_to_set
 from mmspace.space import MetricMeasureSpace, as_space
 
 
@@ -62,7 +61,7 @@ def kmeans_cost(X: Any, centers: Any, p: float = 2) -> float:
 
 def hausdorff_of(X: MetricMeasureSpace, S: Array, T: Array) -> float:
     """`hausdorff`, in the operator's unit."""
-    return float(max(distances_to_set(X.operator, S, T).max(), distances_to_set(X.operator, T, S).max()))
+    return max(X.operator.farthest(S, T), X.operator.farthest(T, S))
 
 
 def hausdorff(X: Any, S: Any, T: Any) -> float:

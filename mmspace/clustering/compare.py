@@ -17,7 +17,6 @@ from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import BOUND_UP_TO, kmeans
 from mmspace.gromov.isometry import Isometry, check_isometry, nearest_by_coordinates
-from mmspace.metrics.sets import distances_to_set
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 
 
@@ -100,7 +99,7 @@ def _cell_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -
     members, starts = np.concatenate(cells), np.cumsum([0, *map(len, cells[:-1])])
     errors = np.full(len(cells), np.inf)
     for W in _cells(X, true):
-        gaps = distances_to_set(X.operator, X.operator.indices, W)
+        gaps = X.operator.distances_to_set(X.operator.indices, W)
         np.minimum(errors, np.maximum.reduceat(gaps[members], starts), out=errors)
     return float(errors.max())
 

@@ -100,6 +100,10 @@ def list_minimisers(
         only = clustering_of(X, points[best.centers], p, True)
         return Minimisers([only.centers], True, [only._cost])
     brancher = solver.brancher(best, tol)
+    for _ in range(
+        min(len(points) // 10, 16)
+    ):  # A list that is cut short then still has minimisers far apart.
+        brancher.offer(solver.best_of(1, 0, None).centers)
     while (
         brancher.advance()
         and brancher.n_nodes < most_nodes

@@ -113,7 +113,9 @@ class Solver:
             return found
 
         runs = parallel_map(
-            run, list(enumerate(self.search() for _ in range(count))), threaded=200 < len(self.sites) <= 3000
+            run,
+            list(enumerate(self.search() for _ in range(count))),
+            threaded=200 < len(self.sites) <= 20_000,
         )
         return min((a for a in runs if a is not None), key=lambda a: a.total[0])
 
@@ -160,7 +162,7 @@ def kmeans(
     p
         The exponent, at least 1.
     n_init
-        The number of seeded swap searches. ``"auto"`` suits it to the size, perturbs the best, and up to
+        The number of seeded swap searches. ``"auto"`` suits it to the size, perturbs them up to 3000 points, and up to
         1500 points adds a Lagrangian lower bound, which often proves the answer optimal.
     exact
         Whether to go on to a proof, by branch and bound. That needs the whole matrix, and can take
@@ -233,7 +235,7 @@ def _several(X: MetricMeasureSpace, solver: Solver, starts: int | None, exact: b
     if starts or bounded:
         best = solver.best_of(starts or (1 if n < 30 else 4), 0, bar)
     else:
-        best = solver.best_of(*((4, 8) if n <= 3000 else (2, 1) if n <= 20_000 else (1, 0)), bar)
+        best = solver.best_of(*((4, 8) if n <= 3000 else (2, 0) if n <= 20_000 else (1, 0)), bar)
     if not (bounded and best.total[0]):
         return clustering_of(X, sites.points[best.centers], solver.p, False)
     brancher = solver.brancher(best)

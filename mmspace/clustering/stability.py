@@ -14,7 +14,6 @@ from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
 from mmspace.clustering.solve import Clustering, kmeans
-from mmspace.metrics.sets import distances_to_set
 from mmspace.space import MetricMeasureSpace, as_space
 
 
@@ -90,7 +89,9 @@ def _redraw(X: MetricMeasureSpace, ks: list[int], p: float, seed: int) -> list[_
         if operator.graph_form()
         else operator.finder(drawn).nearest(operator.indices, 1)[1][:, 0]
     )
-    found = (kmeans(sample, k, p=p, n_init=3, rng=rng, progress=False) for k in ks)
+    found = (
+        kmeans(sample, k, p=p, n_init=3 if len(sample) <= 3000 else 1, rng=rng, progress=False) for k in ks
+    )
     return [_Draw(drawn[c.centers], c.labels[nearest]) for c in found]
 
 
@@ -140,7 +141,7 @@ def _summarise(X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], seed
     for cell in range(len(c.centers)):
         joined = moved & (labels == cell)
         if len(points := np.flatnonzero(joined.any(axis=0))):
-            gaps = distances_to_set(operator, points, np.flatnonzero(c.labels == cell))
+            gaps = operator.distances_to_set(points, np.flatnonzero(c.labels == cell))
             strays = np.maximum(strays, (joined[:, points] * gaps).max(axis=1))
     shifts = [hausdorff_of(X, c.centers, draw.centers) for draw in draws]
     center_shift, cell_shift = (operator.unit.number(float(np.mean(values))) for values in (shifts, strays))

@@ -77,7 +77,9 @@ def _ranked(found: Iterable[Local]) -> list[Local]:
 
 def _coarse(D: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Spread-out points, their matrix and their Voronoi masses."""
-    chosen, rows = farthest_points(lambda i: D[i], int((D @ weights).argmax()), _COARSE)
+    chosen, rows = farthest_points(
+        lambda i: D[i], int((D @ weights).argmax()), min(max(len(D) // 4, 64), _COARSE)
+    )
     labels = rows.argmin(axis=0)
     labels[chosen] = np.arange(len(chosen))
     return chosen, D[np.ix_(chosen, chosen)], np.bincount(labels, weights)
@@ -85,7 +87,7 @@ def _coarse(D: Array, weights: Array) -> tuple[Array, Array, Array]:
 
 def anchor_plans(problem: Problem, count: int, *, whole: bool = True) -> list[Plan]:
     """The anchor search's distinct partial matchings."""
-    found = search_anchors(*problem, count, width=max(256, 16 * count), whole=whole)
+    found = search_anchors(*problem, count, width=256 if count <= 32 else 768, whole=whole)
     return [Plan(a.sources, a.images, np.full(len(a.images), 1 / len(a.images))) for a in found]
 
 

@@ -14,7 +14,7 @@ from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
 from mmspace.gromov.gap import measure_gap
 from mmspace.metrics.euclidean import EuclideanOperator
-from mmspace.metrics.sets import distances_to_set, strips
+from mmspace.metrics.sets import strips
 from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 
@@ -193,7 +193,7 @@ def check_isometry(X: Any, Y: Any, h: Any = None, *, rescale: bool = False, p: f
     with serial_blas():
         scale = _best_scale(X, Y, h) if rescale else float(ratio)
         stretched, shrunk = _extremes(X, Y, h, scale)
-        gaps = distances_to_set(Y.operator, Y.operator.indices, np.unique(h))
+        gaps = Y.operator.distances_to_set(Y.operator.indices, np.unique(h))
     worst = max(stretched, shrunk, key=lambda e: e.excess)
     return Isometry(
         h,

@@ -57,7 +57,7 @@ def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = Fals
             return Local(0.0, graph_of(f, a), True), lower
     costs = local_costs(problem, p)
     best, lower = local_minima(problem, p, effort, costs=costs)[0], third_bound(problem, costs, p)
-    if len(best.plan.rows) == n == m:  # Exchanges see the curvature that a linear step misses.
+    if len(best.plan.rows) == n == m <= 100:  # Exchanges see the curvature that a linear step misses.
         moving = MovingMap(problem, best.plan.cols, p)
         best = min(
             best,

@@ -122,6 +122,9 @@ def squared_distances(x: Array, y: Array) -> Array:
 
 def extent_exponent(points: Array) -> int:
     """The k for which ``ldexp(points, -k)`` spans about 1, so that its squares stay in range."""
-    high, low = points.max(axis=0) / 2, points.min(axis=0) / 2
+    columns = (
+        np.asfortranarray(points) if points.shape[1] <= BLAS_DIM else points
+    )  # Short rows reduce slowly.
+    high, low = columns.max(axis=0) / 2, columns.min(axis=0) / 2
     extent, size = float((high - low).max()), float(np.maximum(high, -low).max())
     return int(np.frexp(max(extent, size * 2.0**-900) if extent else size)[1]) + 1

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mmspace._runtime.settings import reserve, settings
-from mmspace._runtime.threads import parallel_map, spans
+from mmspace._runtime.threads import checkpoint, parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.medoids.swaps import PRICE, Assignment, GraphScan, TableScan, visit
 from mmspace.metrics.base import GraphForm, Operator
@@ -39,6 +39,7 @@ class Sites(ABC):
         """A scan that knows these candidates and the centres, for this thread."""
 
     def visit(self, a: Assignment, candidates: Array, mode: int) -> Array:
+        checkpoint()
         return visit(self.scan(a, candidates), a, candidates, mode)
 
     def prices(self, a: Assignment, candidates: Array) -> Array:
@@ -76,7 +77,7 @@ class RowSites(Sites):
             rows[candidates[piece]] = np.arange(piece.stop - piece.start)
             return visit(TableScan(self._rows(candidates[piece]), rows), a, candidates[piece], PRICE)
 
-        return np.concatenate(parallel_map(price, spans(len(candidates), max(self.batch // 16, 4))))
+        return np.concatenate(parallel_map(price, spans(len(candidates), max(self.batch // 8, 4))))
 
     def _rows(self, sites: Array) -> Array:
         return np.ascontiguousarray(self._operator.block(sites, self.points), dtype=np.float64)

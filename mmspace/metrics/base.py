@@ -10,7 +10,8 @@ from mmspace._runtime.inputs import Columns, as_new_points, as_points
 from mmspace._runtime.rows import merge_copies
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, spans
-from mmspace._runtime.types import TIE, Array
+from mmspace._runtime.ties import first_least
+from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.kernels.base import Kernel
 from mmspace.metrics.landmarks import Embedding, embed
@@ -142,12 +143,26 @@ class Operator(ABC):
         queries = self.indices if new_points is None else new_points
 
         def assign(rows: slice) -> tuple[Array, Array]:
-            block = self.measure(queries[rows], centers)
-            least = block.min(axis=1)
-            return (block <= least[:, None] * (1 + TIE)).argmax(axis=1), least
+            if new_points is None and len(centers) <= 16:  # Long rows are filled faster than short ones.
+                return first_least(self.block(centers, queries[rows]).T)
+            return first_least(self.measure(queries[rows], centers))
 
-        labels, distances = zip(*parallel_map(assign, row_spans(len(queries), len(centers), 2**21)))
+        labels, distances = zip(
+            *parallel_map(
+                assign, row_spans(len(queries), len(centers), 2**18 if len(centers) <= 16 else 2**21)
+            )
+        )
         return np.concatenate(labels), np.concatenate(distances)
+
+    def farthest(self, S: Array, T: Array) -> float:
+        """The farthest that a point of S lies from the set T."""
+        return float(self.distances_to_set(S, T).max())
+
+    def distances_to_set(self, S: Array, T: Array) -> Array:
+        """From each point of S to the nearest of T."""
+        if min(len(S), len(T)) > 2 and self.graph_form():
+            return self.nearest(T)[1][S]
+        return self.finder(T).nearest(S, 1)[0][:, 0]
 
     def matrix(self) -> Array:
         """A new array of all distances, symmetric to the bit."""

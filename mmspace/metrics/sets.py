@@ -12,13 +12,6 @@ from mmspace._runtime.types import TIE, Array
 from mmspace.metrics.base import Operator
 
 
-def distances_to_set(operator: Operator, S: Array, T: Array) -> Array:
-    """From each point of S to the nearest of T."""
-    if min(len(S), len(T)) > 2 and operator.graph_form():
-        return operator.nearest(T)[1][S]
-    return operator.finder(T).nearest(S, 1)[0][:, 0]
-
-
 def strips(n_rows: int, n_cols: int) -> int:
     """How many rows to ask for at a time: few enough for O(n) memory, and enough for a graph's sweeps."""
     return min(max(2**20 // n_cols, min(2**23 // n_cols, 256), 8), n_rows)

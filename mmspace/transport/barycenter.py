@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mmspace._runtime.compile import kernel, vector_loop
 from mmspace._runtime.powers import power
-from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.threads import checkpoint, parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.transport.exact import Measures, Plan, wasserstein
 
@@ -63,6 +63,7 @@ def by_proximal_steps(
     gibbs = np.exp(np.maximum(costs.min(axis=1, keepdims=True) - costs, -140), order="C")
     plans, scalings = np.ones((len(atoms), len(table))), np.ones((len(weights), len(table)))
     for steps in row_spans(count, plans.size, 2**28):
+        checkpoint()
         masses = _proximal_steps(
             gibbs, others._replace(atoms=atoms), weights, plans, scalings, steps.stop - steps.start
         )

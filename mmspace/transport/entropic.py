@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from mmspace._runtime.threads import checkpoint
 from mmspace._runtime.types import Array
 from mmspace.transport.exact import Transport
 
@@ -46,6 +47,7 @@ def sinkhorn(costs: Array, a: Array, b: Array, epsilon: float, exact: Transport 
         exponents = reduced / -epsilon
     f, g = np.log(a), np.log(b)
     for _ in range(_ROUNDS):
+        checkpoint()
         K = _gibbs(exponents + f[:, None] + g)
         t = b / K.sum(axis=0)
         for _ in range(_SWEEPS):

@@ -9,6 +9,7 @@ from scipy import sparse
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.powers import power
 from mmspace._runtime.settings import reserve
+from mmspace._runtime.threads import checkpoint
 from mmspace._runtime.types import Array
 from mmspace.transport.simplex import WHOLE, Tree, first_tree, improve
 
@@ -58,7 +59,7 @@ class Transport:
         scaled = np.divide(costs, self._top, order="C")
         self._tree = self._tree or first_tree(scaled, self._a, self._b)
         while not improve(scaled, self._tree, _WORK // len(self._b) + 1):
-            pass
+            checkpoint()
         return Plan.on(self._tree, len(self._a))
 
     @property
@@ -138,7 +139,7 @@ def wasserstein(distances: Array, a: Array, b: Array, p: float) -> tuple[float, 
     reserve(16 * len(rows) * len(cols), f"Transport between {len(rows)} and {len(cols)} points")
     job, tree = _begin(np.ascontiguousarray(distances), rows, cols, a[rows], b[cols], float(p))
     while (value := _finish(job, tree, _WORK)) < 0:
-        pass
+        checkpoint()
     plan = Plan.on(tree, len(rows))
     return value, Plan(rows[plan.rows], cols[plan.cols], plan.masses)
 

@@ -101,3 +101,14 @@ def test_nets_and_their_graphs():
 def test_covering_numbers_are_strict(eps, count):
     r = mm.covering_number(Space.from_matrix(reference.cycle(30)), eps)
     assert (r.value, r.is_exact) == (count, True)
+
+
+@pytest.mark.parametrize("dim", [1, 3, 10])
+def test_hausdorff_between_large_sets(rng, dim):
+    X, S, T = (
+        Space(rng.normal(size=(500, dim)).round(1)),
+        rng.integers(500, size=300),
+        rng.integers(500, size=100),
+    )
+    D = X.distances(S, T)
+    assert mm.hausdorff(X, S, T) == pytest.approx(max(D.min(axis=0).max(), D.min(axis=1).max()))

@@ -137,3 +137,18 @@ def test_progress_is_quiet_in_pipes_unless_asked_for(capsys):
     assert capsys.readouterr() == ("", "")
     mm.gmmd(x, x**2, rng=0, progress=True)
     assert "gmmd" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+def test_a_failure_stops_the_other_threads(error):
+    both = threading.Barrier(2)
+
+    def task(_):
+        both.wait(timeout=30)
+        if threading.current_thread() is threading.main_thread():
+            raise error
+        while True:
+            parallel_map(abs, [1, 2])
+
+    with mm.configure(n_threads=2), pytest.raises(error):
+        parallel_map(task, [0, 1])

@@ -232,6 +232,9 @@ def interrupts():
     waits = {}
     for name, (n, job, _) in JOBS.items():
         job(cloud(n), cloud(n, 1))
+        as_samples(
+            cloud(45_000)
+        ).distances() if "samples" in name else None  # Compile what only large ones use.
         x, y = cloud(15 * n), cloud(15 * n, 1)
         for after in 0.4, 2.5:
             start = time.perf_counter()

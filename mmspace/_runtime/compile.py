@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
 
 from mmspace._runtime.cuda import launch
@@ -31,9 +32,26 @@ def _source_digest() -> bytes:
     return hashlib.sha256(b"".join(s for s in sources if b"_runtime.compile import" in s)).digest()
 
 
+class _Interruptible(CPUDispatcher):
+    """Ctrl-C that is felt while numba wraps a kernel's results comes out of it inside a `SystemError`."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return super().__call__(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+
 def kernel(function: F) -> F:
-    """Compile on first call, cache on disk, and release the GIL. Arithmetic is strict IEEE."""
+    """Compile on first call, cache on disk, and release the GIL. Arithmetic is strict IEEE.
+
+    A kernel must not return a named tuple: numba crashes if Ctrl-C arrives while it builds one.
+    """
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher.__class__ = _Interruptible
     with contextlib.suppress(RuntimeError):
         cache = FunctionCache(function)
         cache._cache_file._source_stamp = _source_digest()

@@ -57,7 +57,7 @@ class Transport:
     def solve(self, costs: Array) -> Plan:
         self._top = float(max(costs.max(), -costs.min())) or 1.0
         scaled = np.divide(costs, self._top, order="C")
-        self._tree = self._tree or first_tree(scaled, self._a, self._b)
+        self._tree = self._tree or Tree(*first_tree(scaled, self._a, self._b))
         while not improve(scaled, self._tree, _WORK // len(self._b) + 1):
             checkpoint()
         return Plan.on(self._tree, len(self._a))
@@ -106,10 +106,9 @@ def _arc_length(job: _Job, tree: Tree, node: int) -> float:
 
 
 @kernel
-def _begin(distances: Array, rows: Array, cols: Array, a: Array, b: Array, p: float) -> tuple[_Job, Tree]:
-    job = _Job(distances, rows, cols, p, np.zeros(1), np.empty((len(rows), len(cols))))
+def _begin(job: _Job, a: Array, b: Array) -> tuple[Array, ...]:
     _fill(job)
-    return job, first_tree(job.costs, a, b)
+    return first_tree(job.costs, a, b)
 
 
 @kernel
@@ -137,7 +136,10 @@ def wasserstein(distances: Array, a: Array, b: Array, p: float) -> tuple[float, 
     """The p-Wasserstein distance between masses `a` on the rows and `b` on the columns, with its plan."""
     rows, cols = np.flatnonzero(a), np.flatnonzero(b)
     reserve(16 * len(rows) * len(cols), f"Transport between {len(rows)} and {len(cols)} points")
-    job, tree = _begin(np.ascontiguousarray(distances), rows, cols, a[rows], b[cols], float(p))
+    job = _Job(
+        np.ascontiguousarray(distances), rows, cols, float(p), np.zeros(1), np.empty((len(rows), len(cols)))
+    )
+    tree = Tree(*_begin(job, a[rows], b[cols]))
     while (value := _finish(job, tree, _WORK)) < 0:
         checkpoint()
     plan = Plan.on(tree, len(rows))
@@ -184,8 +186,10 @@ def wasserstein_pairs(
             slice(u.starts[first[k]], u.starts[first[k] + 1]),
             slice(v.starts[second[k]], v.starts[second[k] + 1]),
         )
-        job, tree = _begin(distances, u.atoms[i], v.atoms[j], u.masses[i], v.masses[j], p)
-        out[k] = _finish(job, tree, WHOLE)
+        job = _Job(
+            distances, u.atoms[i], v.atoms[j], p, np.zeros(1), np.empty((i.stop - i.start, j.stop - j.start))
+        )
+        out[k] = _finish(job, Tree(*_begin(job, u.masses[i], v.masses[j])), WHOLE)
     return out
 
 

@@ -119,15 +119,15 @@ def _plant(cost: Array, left: Array, tree: Tree) -> None:
 
 
 @kernel
-def first_tree(cost: Array, a: Array, b: Array) -> Tree:
-    """A feasible tree for positive masses."""
+def first_tree(cost: Array, a: Array, b: Array) -> tuple[Array, ...]:
+    """The fields of a feasible `Tree` for positive masses."""
     size = len(a) + len(b)
     links, left = np.zeros((4, size), dtype=np.uint32), np.empty(size, dtype=np.int64)
     tree = Tree(links[0], links[1], links[2], links[3], np.zeros(size, dtype=np.int64), np.zeros(size))
     _whole_masses(a, left[: len(a)])
     _whole_masses(b, left[len(a) :])
     _plant(cost, left, tree)
-    return tree
+    return tree.parent, tree.depth, tree.after, tree.before, tree.flow, tree.height
 
 
 @helper

@@ -1,5 +1,6 @@
 """Threads, forks, the compile cache and the state of the process."""
 
+import _thread
 import multiprocessing
 import os
 import pickle
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmspace as mm
 from mmspace._runtime.threads import parallel_map, serial_blas
+from mmspace._runtime.ties import first_least
+from mmspace.transport.exact import wasserstein
 
 
 def fit(_=None):
@@ -152,3 +156,31 @@ def test_a_failure_stops_the_other_threads(error):
 
     with mm.configure(n_threads=2), pytest.raises(error):
         parallel_map(task, [0, 1])
+
+
+def test_no_kernel_returns_a_named_tuple():
+    modules = [module for name, module in sys.modules.items() if name.startswith("mmspace.")]
+    kernels = [k.py_func for module in modules for k in vars(module).values() if hasattr(k, "py_func")]
+    results = {k.__name__: k.__annotations__["return"] for k in kernels}
+    assert len(results) > 30
+    assert [
+        name for name, r in results.items() if any(hasattr(t, "_fields") for t in (r, *typing.get_args(r)))
+    ] == []
+
+
+def test_ctrl_c_in_a_kernel_is_a_keyboard_interrupt(rng):
+    D, a = rng.random((300, 300)), np.full(300, 1 / 300)
+
+    def call():
+        return first_least(D), wasserstein(D, a, a, 2)
+
+    call()
+
+    def for_ever():
+        threading.Timer(0.01, _thread.interrupt_main).start()
+        while True:
+            call()
+
+    for _ in range(10):
+        with pytest.raises(KeyboardInterrupt):
+            for_ever()

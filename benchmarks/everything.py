@@ -236,14 +236,15 @@ def interrupts():
             cloud(45_000)
         ).distances() if "samples" in name else None  # Compile what only large ones use.
         x, y = cloud(15 * n), cloud(15 * n, 1)
-        for after in 0.4, 2.5:
+        for after in 0.4, 1.5:
             start = time.perf_counter()
             try:
-                signal.setitimer(signal.ITIMER_REAL, after)
+                signal.setitimer(signal.ITIMER_REAL, after, 5)
                 job(x, y)
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 break
             except KeyboardInterrupt:
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 waits[name] = max(waits.get(name, 0), time.perf_counter() - start - after)
     header(f"the slowest of {len(waits)} to stop at Ctrl-C", "s")
     for name in sorted(waits, key=waits.get)[:-6:-1]:

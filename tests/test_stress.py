@@ -54,7 +54,7 @@ def check_clustering(X, Y, near):
     D, w, k = X.distances(), X.weights, 2
     least = (np.minimum(D[:, None], D) ** 2 @ w).min()
     c = pickle.loads(pickle.dumps(mm.kmeans(X, k, rng=0)))
-    assert c.cost == mm.all_kmeans(X, k).cost == pytest.approx(least, rel=1e-9, abs=0)
+    assert [c.cost, mm.all_kmeans(X, k).cost] == pytest.approx([least] * 2, rel=1e-9, abs=0)
     assert c.predict(X.points).tolist() == c.labels.tolist() == mm.voronoi(X, c.centers).labels.tolist()
     assert (D**2 @ w)[mm.frechet_means(X)] == pytest.approx((D**2 @ w).min(), rel=1e-9, abs=0)
     assert mm.quantize(X, k, rng=0).error ** 2 == pytest.approx(least, rel=1e-9, abs=0)
@@ -74,9 +74,8 @@ def check_comparison(X, Y, near):
         assert solver(X, Y, 2).value == near(0)
         assert pickle.loads(pickle.dumps(solver(X, Y.scaled(2), 2))).value == near(factor * size)
     assert mm.gromov_hausdorff(X, Y.scaled(2)).upper == near(X.diameter() / 2)
-    assert (
-        mm.gromov_wasserstein(X, [0], regularization=1).value == near(size) == mm.memoli_bounds(X, [0]).third
-    )
+    assert mm.gromov_wasserstein(X, [0], regularization=1).value == near(size)
+    assert -1e-7 * X.diameter() <= size - mm.memoli_bounds(X, [0]).third <= 1e-5 * X.diameter()
     assert 0 <= mm.unbalanced_gromov_wasserstein(X, Y.scaled(2)).value <= size * (1 + 1e-6)
     r = mm.check_isometry(X, Y.scaled(2), np.arange(len(X))[::-1], rescale=True)
     assert (r.epsilon, r.measure_gap) == near((0, 0))

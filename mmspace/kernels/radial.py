@@ -42,7 +42,7 @@ class RadialKernel(Kernel):
     def profile(self, unit: float) -> profiles.Profile:
         """The fitted kernel's profile, for coordinates measured in `unit`."""
         assert self.bandwidth is not None
-        return profiles.Profile(self.kind, (unit / self.bandwidth) ** 2)
+        return profiles.Profile(self.kind, min(unit / self.bandwidth, 1e15) ** 2)  # It must fit in float32.
 
     def gap(self, x: Array, y: Array) -> Array:
         assert self.bandwidth is not None

@@ -50,11 +50,15 @@ class Chart:
     kernel: Kernel
 
     @classmethod
-    def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
+    def fit(
+        cls, space: MetricMeasureSpace, kernel: KernelLike | None, embedding: Embedding | None = None
+    ) -> "Chart":
         support = np.flatnonzero(space.weights)
         ambient = space.operator.ambient()
         if ambient:
-            embedding, raw = None, space.operator.points[support]
+            raw = space.operator.points[support]
+        elif embedding:
+            raw = space.operator.unit.convert(embedding.coordinates[support])
         else:
             operator = (space if len(support) == len(space) else space.subspace(support)).operator
             found = operator.embedding
@@ -70,6 +74,19 @@ class Chart:
         own = ambient.kernel if ambient and kernel is None else None
         centre, unit = _centre_and_radius(raw, merged.total(space.weights[support]))
         return cls(space, embedding, centre, unit, own or kernel_or_default(kernel).fit(raw))
+
+    def carried(self, space: MetricMeasureSpace, images: Array) -> Embedding:
+        """This embedding, on a space that is isometric to this one by the index map `images`."""
+        assert self.embedding
+        own, ratio, operator = (
+            self.embedding,
+            float(self.space.operator.unit / space.operator.unit),
+            space.operator,
+        )
+        rule = Embedding(
+            images[own.landmarks], own.mean_squares * ratio**2, own.projection / ratio, own.coordinates
+        )
+        return replace(rule, coordinates=rule.place(operator.block(rule.landmarks, operator.indices).T))
 
     @classmethod
     def restore(

@@ -16,9 +16,10 @@ from mmspace.matching.maps import Maps, as_maps
 from mmspace.matching.network import Layout, Pair
 from mmspace.matching.objective import Objective, Tables
 from mmspace.matching.result import Matching
-from mmspace.matching.start import anchor_starts
+from mmspace.matching.start import anchor_starts, exact_isometry, isometric_start
 from mmspace.matching.training import TOL, Problem, Schedule, Training
 from mmspace.metrics.kernel_induced import KernelInduced
+from mmspace.metrics.landmarks import N_LANDMARKS
 from mmspace.space import as_space
 
 _RACE_ROUNDS = 3
@@ -149,7 +150,13 @@ def fit_maps(
 def build_objective(X: Any, Y: Any, penalty: Any, kernel: Any, tables: Tables | None) -> Objective:
     x_kernel, y_kernel = as_pair("kernel", kernel)
     x = Chart.fit(as_space("X", X, KernelInduced()), x_kernel)
-    y = Chart.fit(as_space("Y", Y, KernelInduced()), y_kernel)
+    Y = as_space("Y", Y, KernelInduced())
+    f = (
+        exact_isometry(x.space, Y)
+        if x.embedding and len(Y) > N_LANDMARKS and not Y.operator.ambient()
+        else None
+    )
+    y = Chart.fit(Y, y_kernel, None if f is None else x.carried(Y, f))
     return Objective.build(x, y, penalty, tables)
 
 
@@ -164,6 +171,10 @@ def _reserve(problem: Problem, schedule: Schedule, n_init: int) -> None:
 
 def _best_starts(problem: Problem, count: int, rng: np.random.Generator) -> list[Pair]:
     """The best variant of each basin, by the objective itself, without those too far behind to win."""
+    if exact := isometric_start(problem):
+        pair = problem.networks(exact, rng)
+        if problem.is_negligible(problem.value(pair, problem.objective.judge_size, true=True)):
+            return [pair]
     scored = []
     for basin in anchor_starts(problem, count):
         variants = [problem.networks(affines, rng) for affines in basin]

@@ -14,6 +14,7 @@ from mmspace._runtime.types import Array
 from mmspace.gromov import matrices as gromov
 from mmspace.gromov.anchors import search_anchors
 from mmspace.gromov.descent import Effort, descend
+from mmspace.gromov.isomorphism import find_isometry
 from mmspace.kernels.profiles import GAUSSIAN, LINEAR, MULTISCALE, Profile
 from mmspace.kernels.squared import Targets
 from mmspace.matching.batches import Sample
@@ -21,6 +22,7 @@ from mmspace.matching.chart import inliers
 from mmspace.matching.geometry import Geometry
 from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, along_principal_axes, procrustes
 from mmspace.matching.training import Problem
+from mmspace.space import MetricMeasureSpace
 
 _SUMMARY_SIZE = 256
 _POLISH_SIZE = 4096
@@ -49,6 +51,30 @@ def anchor_starts(problem: Problem, count: int) -> list[list[tuple[Array, Array]
     return [
         [affines(motion, scale) for motion in basin for scale in scales] for basin in _basins(x, y, count)
     ]
+
+
+def exact_isometry(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array | None:
+    """An index map that keeps distances and masses, sought only where coordinates would merely approximate a space.
+
+    Such coordinates depend on the choice of landmarks, and can have symmetries that the space lacks.
+    """
+    if (X.operator.ambient() and Y.operator.ambient()) or not len(X) == len(Y) <= 1500:
+        return None
+    matrices = gromov.Matrices.of(X, Y, tables=4)
+    f = find_isometry(matrices.problem)
+    return None if f is None else matrices.lift(f)
+
+
+def isometric_start(problem: Problem) -> tuple[Array, Array] | None:
+    """The affine maps nearest to an `exact_isometry`."""
+    x, y = problem.objective.charts
+    if (f := exact_isometry(x.space, y.space)) is None:
+        return None
+    u, v = x.coordinates[x.support[0]], y.coordinates[f[x.support[0]]]
+    forward, backward = (
+        np.linalg.lstsq(np.column_stack([a, np.ones(len(a))]), b)[0].T for a, b in ((u, v), (v, u))
+    )
+    return forward, backward
 
 
 def _scales(x: Geometry, y: Geometry) -> list[float]:

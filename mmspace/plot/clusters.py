@@ -16,6 +16,7 @@ def cells(c: Clustering, ax: Any = None) -> Any:
     """Draw the points in the colours of their cells, and the centres as stars."""
     canvas = Canvas(c.X)
     ax = ax or new_axes([canvas.projection])[0]
+    ax.computed_zorder = False  # In 3-D, this keeps the stars in front.
     palette = matplotlib.colormaps["tab10" if len(c.centers) <= 10 else "tab20"]
     scatter(ax, canvas.positions, c=palette(c.labels % palette.N))
     scatter(ax, canvas.positions[c.centers], **_CENTRE)

@@ -139,7 +139,7 @@ def test_beside_pot(rng):
     assert abs(T - ot.gromov.entropic_gromov_wasserstein(A, B, a, b, epsilon=0.05, G0=T)).sum() < 1e-4
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", [*SOLVERS, mm.ubgm, mm.gmmd])
 @pytest.mark.parametrize(
     "graph",
     [
@@ -150,14 +150,17 @@ def test_beside_pot(rng):
         nx.balanced_tree(3, 4),
         nx.star_graph(80),
         nx.paley_graph(29).to_undirected(),
-        nx.grid_2d_graph(9, 9, periodic=True),
+        nx.grid_2d_graph(17, 18, periodic=True),
         nx.random_regular_graph(3, 100, seed=0),
     ],
 )
 def test_a_space_is_at_zero_from_its_shuffled_self(rng, solver, graph):
     X = Space.from_graph(graph)
     r = solver(X, Space.from_matrix(X.subspace(rng.permutation(len(X))).distances()))
-    assert (r.value, r.is_exact) == (pytest.approx(0, abs=1e-7), True)
+    assert (r.value, r.is_exact) == (
+        pytest.approx(0, abs=1e-5 if solver is mm.gmmd else 1e-7),
+        solver is not mm.gmmd,
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

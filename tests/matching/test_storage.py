@@ -118,12 +118,3 @@ def test_files_of_every_released_format_open(path):
     assert_array_equal(m.match(m.X.points), np.arange(len(m.X))[::-1])
     assert_allclose(m.f(m.X.points), m.Y.points[::-1], atol=1e-6)
     assert m.evaluate().value == pytest.approx(m.value, abs=1e-6)
-
-
-@pytest.mark.parametrize("name", ["kernel", "learned", "graph", "samples", "lattice"])
-def test_files_of_version_1_open(name):
-    """In each, Y is X in reverse order."""
-    m = mm.load_matching(Path(__file__).parents[1] / "data" / f"matching-v1-{name}.npz")
-    assert m.match(m.X.points).tolist() == m.inverse().match().tolist() == list(range(len(m.X)))[::-1]
-    assert m.evaluate().value == pytest.approx(m.value, abs=1e-6)
-    np.testing.assert_allclose(m.X.distances(), m.Y.distances()[::-1, ::-1], atol=1e-12)

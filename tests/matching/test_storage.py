@@ -116,5 +116,5 @@ def test_files_of_every_released_format_open(path):
     """Each file holds an exact match: point i of X is point n - 1 - i of Y."""
     m = mm.load_matching(path)
     assert_array_equal(m.match(m.X.points), np.arange(len(m.X))[::-1])
-    assert_allclose(m.f(m.X.points), m.Y.points[::-1], atol=1e-6)
+    assert abs(m.f(m.X.points) - m.Y.points[::-1]).max() < 1e-6
     assert m.evaluate().value == pytest.approx(m.value, abs=1e-6)

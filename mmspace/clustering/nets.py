@@ -84,7 +84,9 @@ class Net:
         if (count := connected_components(edges, directed=False)[0]) > 1:
             raise ValueError(f"With eps={eps:g} the net's graph has {count} components. Raise eps.")
         X.operator.unit.convert(edges.data)
-        return MetricMeasureSpace(X.points, checked_graph(edges, "weight")[1], X.weights)
+        graph = MetricMeasureSpace(X.points, checked_graph(edges, "weight")[1], X.weights)
+        graph._indexed, graph._labels, graph._columns = X._indexed, X._labels, X._columns
+        return graph
 
 
 def delta_net(X: Any, delta: float) -> Net:

@@ -103,6 +103,10 @@ class Wasserstein(Metric):
         listed = isinstance(data, list | tuple | np.ndarray) and len(data)
         if self.quantization_error is None and not (listed and np.ndim(data[0]) == 2):
             return from_masses(name, super().read_new(name, data, len(ground), columns), len(ground))
+        if hasattr(data, "columns") or (listed and np.ndim(data[0]) < min(ground.points.shape[1], 2)):
+            raise ValueError(
+                f"{name} must be a list of samples, each with one row a point. For one, pass [sample]."
+            )
         samples = [self.ground._checked_points(f"{name}[{k}]", sample) for k, sample in enumerate(data)]
         if not all(sizes := [len(sample) for sample in samples]):
             raise ValueError(f"{name}[{sizes.index(0)}] has no points; give at least one.")

@@ -95,6 +95,7 @@ def test_nets_and_their_graphs():
     )
     with pytest.raises(ValueError, match="components"):
         net.graph(0.01)
+    assert mm.delta_net(Space.from_matrix(reference.cycle(8)), 2).graph(3).nodes == (0, 2, 4, 6)
 
 
 @pytest.mark.parametrize(("eps", "count"), [(1, 30), (1.5, 10), (2, 10), (3, 6), (16, 1)])

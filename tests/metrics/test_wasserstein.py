@@ -83,6 +83,8 @@ def test_samples_and_their_quantisation(rng):
     X, new = Space.from_samples(samples, "euclidean"), rng.normal(size=(7, 2))
     expected = np.sqrt([[ot.emd2([], [], cdist(a, b) ** 2) for b in samples] for a in [*samples, new]])
     np.testing.assert_allclose(np.vstack([X.distances(), X.distances_to([new])]), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="list of samples"):
+        X.distances_to(new)
     Q = Space.from_samples([pd.DataFrame(s, columns=["a", "b"]) for s in samples], "euclidean", n_support=40)
     assert len(Q.metric.ground) == 40
     assert 0 < abs(Q.distances() - X.distances()).max() <= 2 * Q.metric.quantization_error < 1

@@ -13,6 +13,7 @@ from mmspace._runtime.powers import power_mean
 from mmspace._runtime.types import Array
 from mmspace.clustering.solve import kmeans
 from mmspace.matching.solve import gmmd
+from mmspace.matching.training import TOL
 from mmspace.metrics.fermat import Fermat
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.space import MetricMeasureSpace
@@ -173,7 +174,7 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         maps: Any = "mlp",
         n_init: int = 4,
         max_iter: int = 10_000,
-        tol: float = 5e-3,
+        tol: float = TOL,
         device: str | None = None,
         random_state: Any = None,
     ) -> None:

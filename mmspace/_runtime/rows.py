@@ -32,6 +32,11 @@ def merge_copies(points: Array) -> Merged:
     return Merged(order[fresh], inverse)
 
 
+def sorted_order(points: Array) -> Array:
+    """The indices that sort the rows. Only among copies does the given order matter."""
+    return np.argsort(merge_copies(points).inverse, kind="stable")
+
+
 def stratified(cumulative: Array, size: int, offsets: Array | float = 0.5) -> Array:
     """One index from each of `size` runs of equal mass, given the cumulative masses."""
     levels = (np.arange(size) + offsets) * (cumulative[-1] / size)

@@ -8,7 +8,7 @@ import numpy as np
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.device import to_host
 from mmspace._runtime.inputs import as_indices
-from mmspace._runtime.powers import scaled_sum
+from mmspace._runtime.powers import power_mean, scaled_sum
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
@@ -57,6 +57,11 @@ def kmeans_cost(X: Any, centers: Any, p: float = 2) -> float:
     return float(
         Cost.of(X, X.operator.nearest(as_centers("centers", centers, X))[1], check_number("p", p, 1))
     )
+
+
+def radius_of(X: MetricMeasureSpace, centers: Array, p: float) -> float:
+    """The p-th root of the cost, in the user's unit."""
+    return X.operator.unit.number(power_mean(X.operator.nearest(centers)[1], X.weights, p))
 
 
 def hausdorff_of(X: MetricMeasureSpace, S: Array, T: Array) -> float:

@@ -9,10 +9,9 @@ import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number, check_rng
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.powers import power_mean
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, Seed
-from mmspace.clustering.cells import voronoi
+from mmspace.clustering.cells import radius_of, voronoi
 from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import BOUND_UP_TO, kmeans
@@ -61,10 +60,6 @@ class KMeansComparison:
         return r.stretch + r.shrinkage + r.covering_radius + 2 * r.measure_gap + self._optimisation_gap
 
 
-def _radius(X: MetricMeasureSpace, centers: Array, p: float) -> float:
-    return X.operator.unit.number(power_mean(X.operator.nearest(centers)[1], X.weights, p))
-
-
 def _minimisers(
     X: MetricMeasureSpace, k: int, p: float, exact: bool, deadline: Deadline, rng: np.random.Generator
 ) -> tuple[list[Array], bool, float]:
@@ -78,8 +73,8 @@ def _minimisers(
             return found.centers, True, 0.0
         listed = found.centers
     best = kmeans(X, k, p=p, rng=rng, progress=False)
-    radius = _radius(X, best.centers, p)
-    centers = listed if listed and _radius(X, listed[0], p) <= radius * (1 + TIE) else [best.centers]
+    radius = radius_of(X, best.centers, p)
+    centers = listed if listed and radius_of(X, listed[0], p) <= radius * (1 + TIE) else [best.centers]
     return centers, False, radius * (1 - best._lower_share ** (1 / p))
 
 
@@ -148,7 +143,7 @@ def compare_kmeans(
         return KMeansComparison(
             unit.number(_center_error(X, mapped, true)),
             unit.number(_cell_error(X, mapped, true)) if k > 1 else 0.0,
-            max(max(_radius(X, S, p) for S in mapped) - _radius(X, true[0], p), 0.0),
+            max(max(radius_of(X, S, p) for S in mapped) - radius_of(X, true[0], p), 0.0),
             complete and also_complete,
             found,
             true,

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.rows import sorted_order
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import TIE, Array
@@ -26,7 +26,7 @@ def _strictly_below(X: MetricMeasureSpace, name: str, distance: float) -> float:
 
 def _farthest_first(X: MetricMeasureSpace, limit: float) -> Array:
     """Points at least `limit` apart, with every other nearer than that to one of them."""
-    operator, order = X.operator, np.argsort(merge_copies(X.operator.points).inverse, kind="stable")
+    operator, order = X.operator, sorted_order(X.operator.points)
     chosen, gaps = [order[0]], operator.nearest(order[:1])[1]
     while len(far := order[gaps[order] >= limit]):
         # Many of the farthest are thinned on their own matrix, so the whole space is measured once for them all.

@@ -7,8 +7,8 @@ import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.inputs import as_weights
-from mmspace._runtime.powers import power_mean
 from mmspace._runtime.types import Array, Seed
+from mmspace.clustering.cells import radius_of
 from mmspace.clustering.solve import kmeans
 from mmspace.space import MetricMeasureSpace, as_space
 
@@ -90,7 +90,7 @@ def quantize(
         raise ValueError("density serves Zador's correction, which needs intrinsic_dim too.")
     c = kmeans(target, n_points, p=p, exact=exact, rng=rng, progress=progress)
     masses = np.bincount(c.labels, X.weights, len(c.centers)) if target is X else None
-    error = X.operator.unit.number(power_mean(X.operator.nearest(c.centers)[1], X.weights, p))
+    error = radius_of(X, c.centers, p)
     return Quantization(
         X.with_weights(None).subspace(c.centers).with_weights(masses), c.centers, c.labels, error, c.is_exact
     )

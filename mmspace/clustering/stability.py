@@ -9,7 +9,7 @@ import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.powers import power_mean
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.rows import sorted_order
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
@@ -74,10 +74,7 @@ class _Draw(NamedTuple):
 
 def _redraw(X: MetricMeasureSpace, ks: list[int], p: float, seed: int) -> list[_Draw]:
     """Cluster a bootstrap sample. A point left out takes the label of the nearest one drawn."""
-    rng, order = (
-        np.random.default_rng(seed),
-        np.argsort(merge_copies(X.operator.points).inverse, kind="stable"),
-    )
+    rng, order = np.random.default_rng(seed), sorted_order(X.operator.points)
     counts = rng.multinomial(np.count_nonzero(X.weights), X.weights[order])
     drawn, metric = order[counts > 0], X.metric.for_resample()
     sample = (

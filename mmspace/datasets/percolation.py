@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, check_rng
+from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.inputs import as_points
+from mmspace._runtime.tasks import task_seeds
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.metrics.first_passage import FirstPassage
@@ -79,7 +80,7 @@ def _paces(
             times = found.times[found.nodes(sites)]
         return times / lengths
 
-    seeds = check_rng(rng).integers(2**63, size=check_integer("n_repeats", n_repeats, 2)).tolist()
+    seeds = task_seeds(rng, check_integer("n_repeats", n_repeats, 2))
     samples = np.array(parallel_map(paces, seeds))
     return sites / lengths[:, None], samples.mean(axis=0), samples.std(axis=0, ddof=1) / np.sqrt(n_repeats)
 

@@ -18,7 +18,7 @@ from mmspace.gromov.enumeration import Budget
 from mmspace.gromov.isomorphism import find_isometry
 from mmspace.gromov.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
 from mmspace.gromov.minimax import Correspondence
-from mmspace.gromov.monge import DEFAULT_WORK, report_unproved
+from mmspace.gromov.monge import proof_budget, report_unproved
 from mmspace.space import as_space
 from mmspace.transport.exact import Plan
 
@@ -185,9 +185,7 @@ def gromov_hausdorff(
         problem = Problem(A, np.full(len(A), 1 / len(A)), B, np.full(len(B), 1 / len(B)))
         best, lower = _searched(problem, check_integer("n_init", n_init), deadline)
         if len(A) * len(B) <= MOST_PAIRS:
-            best, lower = _proved(
-                problem, best, lower, Budget(np.inf if exact else DEFAULT_WORK, deadline), deadline
-            )
+            best, lower = _proved(problem, best, lower, proof_budget(exact, deadline), deadline)
     if not (is_exact := bounds_meet(lower, best.distortion)):
         report_unproved("gromov_hausdorff", exact, deadline, f"n m <= {MOST_PAIRS}")
     lower, upper = (

@@ -10,7 +10,7 @@ import numpy as np
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
-from mmspace.gromov.matrices import GAP, ZERO, Problem
+from mmspace.gromov.matrices import GAP, ZERO, Problem, bounds_meet
 
 
 @kernel
@@ -141,7 +141,7 @@ class Correspondence:
     def improve(self, lower: float, patience: int, deadline: Deadline) -> "Correspondence":
         """Aim lower by a share that shrinks at each failure."""
         for share in 0.1, 0.03, 0.008, GAP:
-            while self.distortion > lower * (1 + GAP) + ZERO and self._reach(
+            while not bounds_meet(lower, self.distortion) and self._reach(
                 max(self.distortion * (1 - share), lower + ZERO / 2), patience, deadline
             ):
                 pass

@@ -20,7 +20,7 @@ from mmspace.gromov.moves import MovingMap
 from mmspace.gromov.quadratic import is_concave
 from mmspace.space import as_space
 
-DEFAULT_WORK = 3e7
+_DEFAULT_WORK = 3e7
 """The arithmetic spent on a proof that was not asked for."""
 
 
@@ -43,6 +43,10 @@ class Monge:
     is_exact: bool
     f: Array | None = field(repr=False)
     g: Array | None = field(repr=False)
+
+
+def proof_budget(exact: bool, deadline: Deadline) -> Budget:
+    return Budget(np.inf if exact else _DEFAULT_WORK, deadline)
 
 
 def _may_preserve(a: Array, b: Array) -> bool:
@@ -181,12 +185,7 @@ def gromov_monge(
     p, deadline = check_number("p", p, 1), Deadline(time_limit)
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
-        f, lower = best_map(
-            matrices.problem,
-            p,
-            Budget(np.inf if exact else DEFAULT_WORK, deadline),
-            Effort(deadline=deadline),
-        )
+        f, lower = best_map(matrices.problem, p, proof_budget(exact, deadline), Effort(deadline=deadline))
         result = _result(matrices, monge_loss(matrices.problem, f, p), lower, f, None)
     if not result.is_exact:
         report_unproved("gromov_monge", exact, deadline, f"up to {MOST_POINTS} points")
@@ -209,10 +208,7 @@ def bgm(X: Any, Y: Any, p: float = 1, *, exact: bool = False, time_limit: float 
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
         f, g, lower = _best_bijections(
-            matrices.problem,
-            p,
-            Budget(np.inf if exact else DEFAULT_WORK, deadline),
-            Effort(deadline=deadline),
+            matrices.problem, p, proof_budget(exact, deadline), Effort(deadline=deadline)
         )
         value = np.inf if f is None or g is None else sum(pair_terms(matrices.problem, f, g, p))
         result = _result(matrices, value, lower, f, g)

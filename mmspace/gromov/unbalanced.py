@@ -18,7 +18,7 @@ from mmspace.gromov.costs import dense_field, field, flipped
 from mmspace.gromov.coupling import Coupling
 from mmspace.gromov.descent import Effort, anchor_plans, descend
 from mmspace.gromov.matrices import Matrices, Problem, bounds_meet
-from mmspace.gromov.wasserstein import best_coupling, in_problem_units, rooted_loss
+from mmspace.gromov.wasserstein import best_coupling, entropy_weight, in_problem_units, rooted_loss
 from mmspace.space import as_space
 from mmspace.transport.entropic import kl, unbalanced_sinkhorn
 from mmspace.transport.exact import Plan
@@ -140,16 +140,14 @@ def unbalanced_gromov_wasserstein(
         A, a, B, b = problem = matrices.problem
         rho = default_penalty((a @ A @ a + b @ B @ b) / 2 or 1.0, p)
         if penalty is not None:
-            rho = in_problem_units("penalty", check_number("penalty", penalty), matrices, p)
-        epsilon = check_number("regularization", regularization, 0) and in_problem_units(
-            "regularization", regularization, matrices, p
-        )
+            rho = in_problem_units(check_number("penalty", penalty), matrices, p)
+        epsilon = entropy_weight(check_number("regularization", regularization, 0), matrices, p)
         solver, best = _Solver(problem, p, rho, effort), best_coupling(problem, p, effort)[0]
         P, converged = best.plan.dense(problem.shape), best.converged
         if not (isometric := bounds_meet(0, rooted_loss(problem, P, p))):
             found, thinned = [P, solver.reweighted(best.plan)], p != 2 and P.size > 2500
+            width = max(min(solver.value(P), rho) / 10, 1e-12)
             for start in best.plan, *_partial_starts(problem):
-                width = max(min(solver.value(P), rho) / 10, 1e-12)
                 blurred, costs, _ = solver.entropic(field(problem, start, p), width, 1e-3, thinned=thinned)
                 found.append(solver.sharpened(blurred, costs))
             P = min(found, key=solver.value)

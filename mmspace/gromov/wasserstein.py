@@ -14,10 +14,10 @@ from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
 from mmspace.gromov.coupling import Coupling
 from mmspace.gromov.descent import Effort, Local, descend, local_minima
-from mmspace.gromov.enumeration import MOST_POINTS, Budget
+from mmspace.gromov.enumeration import MOST_POINTS
 from mmspace.gromov.isomorphism import find_isometry
 from mmspace.gromov.matrices import GAP, Matrices, Problem, bounds_meet
-from mmspace.gromov.monge import DEFAULT_WORK, best_map, report_unproved
+from mmspace.gromov.monge import best_map, monge_loss, proof_budget, report_unproved
 from mmspace.gromov.moves import MovingMap
 from mmspace.gromov.quadratic import MOST_ENTRIES, global_minimum, is_concave
 from mmspace.space import as_space
@@ -41,9 +41,7 @@ def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = Fals
     if min(n, m) == 1:
         plan = Plan.of(np.outer(a, b))
         return Local(0.0, plan, True), plan_mismatch(problem, plan, p)
-    if (f := find_isometry(problem)) is not None and bounds_meet(
-        0, plan_mismatch(problem, graph_of(f, a), p)
-    ):
+    if (f := find_isometry(problem)) is not None and bounds_meet(0, monge_loss(problem, f, p)):
         return Local(0.0, graph_of(f, a), True), 0.0
     if (
         p == 2
@@ -52,7 +50,7 @@ def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = Fals
         and is_concave(problem)
     ):
         # The minimum is at a vertex, and every vertex is a bijection.
-        f, lower = best_map(problem, p, Budget(np.inf if exact else DEFAULT_WORK, effort.deadline), effort)
+        f, lower = best_map(problem, p, proof_budget(exact, effort.deadline), effort)
         if f is not None:
             return Local(0.0, graph_of(f, a), True), lower
     costs = local_costs(problem, p)
@@ -78,14 +76,21 @@ def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = Fals
     return best, lower
 
 
-def in_problem_units(name: str, value: float, matrices: Matrices, p: float) -> float:
+def in_problem_units(value: float, matrices: Matrices, p: float) -> float:
     """A weight that is given in distances to the power p."""
-    if p != 2 and name == "regularization" and np.prod(matrices.problem.shape) > _MOST_DENSE:
+    return float(2.0 ** np.clip((Unit(value) / matrices.unit**p).log2, -200, 200))
+
+
+def entropy_weight(regularization: float, matrices: Matrices, p: float) -> float:
+    """`regularization` in the problem's units. It makes couplings dense, so it is refused on large problems."""
+    if not regularization:
+        return 0.0
+    if p != 2 and np.prod(matrices.problem.shape) > _MOST_DENSE:
         raise ValueError(
             f"With regularization and p={p:g}, each step sums over all pairs of pairs, so n m may be at most "
             f"{_MOST_DENSE}; got {' x '.join(map(str, matrices.problem.shape))}. Use p=2, or regularization=0."
         )
-    return float(2.0 ** np.clip((Unit(value) / matrices.unit**p).log2, -200, 200))
+    return in_problem_units(regularization, matrices, p)
 
 
 def _entropic(
@@ -167,7 +172,7 @@ def gromov_wasserstein(
     with serial_blas():
         matrices = Matrices.of(X, Y, tables=16)
         problem = matrices.problem
-        epsilon = regularization and in_problem_units("regularization", regularization, matrices, p)
+        epsilon = entropy_weight(regularization, matrices, p)
         best, lower = best_coupling(problem, p, effort, exact)
         coupling, converged = best.plan.dense(problem.shape), best.converged
         if epsilon:

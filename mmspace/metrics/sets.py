@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.rows import sorted_order
 from mmspace._runtime.tasks import run_tasks
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import TIE, Array
@@ -42,7 +42,7 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, operator: Operator, weights: Array, *, massless: bool = True) -> "Distinct":
         """In an order that does not depend on that of the points."""
-        order = np.argsort(merge_copies(operator.points).inverse, kind="stable")
+        order = sorted_order(operator.points)
         order = order if massless else order[weights[order] > 0]
         matrix, n = operator.matrix_of(order), len(order)
         twins = (matrix == 0).argmax(axis=1)

@@ -1,4 +1,4 @@
-"""The matrix of distances between many spaces, or many measures."""
+"""The matrix of distances between many spaces."""
 
 import functools
 import inspect

@@ -16,9 +16,9 @@ from mmspace.clustering.stability import Stability, StabilityAt, stability
 from mmspace.datasets.percolation import percolation_ball
 from mmspace.gromov.bounds import MemoliBounds, memoli_bounds
 from mmspace.gromov.coupling import Coupling
-from mmspace.gromov.distortion import cycle_loss, distortion, lipschitz_constant
 from mmspace.gromov.hausdorff import GromovHausdorff, gromov_hausdorff
-from mmspace.gromov.isometry import Convergence, Isometry, check_convergence, check_isometry
+from mmspace.gromov.measurements.distortion import cycle_loss, distortion, lipschitz_constant
+from mmspace.gromov.measurements.isometry import Convergence, Isometry, check_convergence, check_isometry
 from mmspace.gromov.monge import Monge, bgm, gromov_monge
 from mmspace.gromov.unbalanced import unbalanced_gromov_wasserstein
 from mmspace.gromov.wasserstein import gromov_wasserstein
@@ -26,8 +26,8 @@ from mmspace.kernels.base import Kernel
 from mmspace.kernels.discrepancy import mmd
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
 from mmspace.matching.loss import Loss, gmmd_loss
-from mmspace.matching.maps import MLP, Affine, Linear, Orthogonal
-from mmspace.matching.objective import Tables, Terms
+from mmspace.matching.models.maps import MLP, Affine, Linear, Orthogonal
+from mmspace.matching.objective.terms import Tables, Terms
 from mmspace.matching.result import Matching, load_matching
 from mmspace.matching.solve import gmmd
 from mmspace.matching.ubgm import UBGM, ubgm

@@ -13,7 +13,7 @@ from mmspace._runtime.powers import power_mean
 from mmspace._runtime.types import Array
 from mmspace.clustering.solve import kmeans
 from mmspace.matching.solve import gmmd
-from mmspace.matching.training import TOL
+from mmspace.matching.training.run import TOL
 from mmspace.metrics.fermat import Fermat
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.space import MetricMeasureSpace

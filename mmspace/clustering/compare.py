@@ -15,7 +15,7 @@ from mmspace.clustering.cells import radius_of, voronoi
 from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import BOUND_UP_TO, kmeans
-from mmspace.gromov.isometry import Isometry, check_isometry, nearest_by_coordinates
+from mmspace.gromov.measurements.isometry import Isometry, check_isometry, nearest_by_coordinates
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 
 

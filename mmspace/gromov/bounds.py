@@ -8,8 +8,8 @@ import numpy as np
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.gromov.costs import power_costs
-from mmspace.gromov.matrices import Matrices, Problem
 from mmspace.space import as_space
 from mmspace.transport.exact import wasserstein
 from mmspace.transport.line import line_wasserstein

@@ -10,7 +10,7 @@ from mmspace._runtime.device import device_entries, place
 from mmspace._runtime.powers import power, power_mean
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
-from mmspace.gromov.matrices import Problem
+from mmspace.alignment.matrices import Problem
 from mmspace.metrics.sets import strips
 from mmspace.transport.exact import Plan
 

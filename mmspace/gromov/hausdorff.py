@@ -10,15 +10,15 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array
+from mmspace.alignment.isomorphism import find_isometry
+from mmspace.alignment.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
 from mmspace.gromov import costs
 from mmspace.gromov.bounds import local_costs
-from mmspace.gromov.covering import MOST_PAIRS, find_correspondence
-from mmspace.gromov.descent import Effort, anchor_plans, annealed, descend
-from mmspace.gromov.enumeration import Budget
-from mmspace.gromov.isomorphism import find_isometry
-from mmspace.gromov.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
-from mmspace.gromov.minimax import Correspondence
+from mmspace.gromov.local.descent import Effort, anchor_plans, annealed, descend
+from mmspace.gromov.local.minimax import Correspondence
 from mmspace.gromov.monge import proof_budget, report_unproved
+from mmspace.gromov.proofs.covering import MOST_PAIRS, find_correspondence
+from mmspace.gromov.proofs.enumeration import Budget
 from mmspace.space import as_space
 from mmspace.transport.exact import Plan
 

@@ -10,14 +10,14 @@ from mmspace._runtime.checks import check_number
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
+from mmspace.alignment.isomorphism import find_isometry
+from mmspace.alignment.matrices import GAP, Matrices, Problem, bounds_meet
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
-from mmspace.gromov.descent import Effort, local_minima
-from mmspace.gromov.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair, preserve
-from mmspace.gromov.isomorphism import find_isometry
-from mmspace.gromov.matrices import GAP, Matrices, Problem, bounds_meet
-from mmspace.gromov.moves import MovingMap
-from mmspace.gromov.quadratic import is_concave
+from mmspace.gromov.local.descent import Effort, local_minima
+from mmspace.gromov.local.moves import MovingMap
+from mmspace.gromov.proofs.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair, preserve
+from mmspace.gromov.proofs.quadratic import is_concave
 from mmspace.space import as_space
 
 _DEFAULT_WORK = 3e7

@@ -14,10 +14,10 @@ from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
+from mmspace.alignment.matrices import Matrices, Problem, bounds_meet
 from mmspace.gromov.costs import dense_field, field, flipped
 from mmspace.gromov.coupling import Coupling
-from mmspace.gromov.descent import Effort, anchor_plans, descend
-from mmspace.gromov.matrices import Matrices, Problem, bounds_meet
+from mmspace.gromov.local.descent import Effort, anchor_plans, descend
 from mmspace.gromov.wasserstein import best_coupling, entropy_weight, in_problem_units, rooted_loss
 from mmspace.space import as_space
 from mmspace.transport.entropic import kl, unbalanced_sinkhorn

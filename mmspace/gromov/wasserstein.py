@@ -10,16 +10,16 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
 from mmspace._runtime.units import Unit
+from mmspace.alignment.isomorphism import find_isometry
+from mmspace.alignment.matrices import GAP, Matrices, Problem, bounds_meet
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
 from mmspace.gromov.coupling import Coupling
-from mmspace.gromov.descent import Effort, Local, descend, local_minima
-from mmspace.gromov.enumeration import MOST_POINTS
-from mmspace.gromov.isomorphism import find_isometry
-from mmspace.gromov.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace.gromov.local.descent import Effort, Local, descend, local_minima
+from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import best_map, monge_loss, proof_budget, report_unproved
-from mmspace.gromov.moves import MovingMap
-from mmspace.gromov.quadratic import MOST_ENTRIES, global_minimum, is_concave
+from mmspace.gromov.proofs.enumeration import MOST_POINTS
+from mmspace.gromov.proofs.quadratic import MOST_ENTRIES, global_minimum, is_concave
 from mmspace.space import as_space
 from mmspace.transport.entropic import kl, rounded, sinkhorn
 from mmspace.transport.exact import Plan, Transport

@@ -15,7 +15,7 @@ from mmspace.kernels.base import Kernel, KernelLike
 from mmspace.kernels.profiles import EUCLIDEAN, Profile
 from mmspace.kernels.radial import RadialKernel, kernel_or_default
 from mmspace.kernels.squared import Targets, extent_exponent
-from mmspace.matching.geometry import UserGap
+from mmspace.matching.objective.geometry import UserGap
 from mmspace.metrics.landmarks import Embedding
 from mmspace.space import MetricMeasureSpace
 

@@ -6,8 +6,8 @@ from typing import Any
 from mmspace._runtime.device import on_device, place, uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
-from mmspace.matching.geometry import Couples
-from mmspace.matching.objective import Tables, Terms
+from mmspace.matching.objective.geometry import Couples
+from mmspace.matching.objective.terms import Tables, Terms
 from mmspace.matching.solve import build_objective
 
 

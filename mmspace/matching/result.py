@@ -13,10 +13,10 @@ from mmspace._runtime.device import on_device, place, to_host, uses_cuda
 from mmspace._runtime.inputs import as_weights, frozen
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
-from mmspace.matching import storage
 from mmspace.matching.chart import Chart
-from mmspace.matching.network import Pair
-from mmspace.matching.objective import Objective, Tables, Terms, check_objective
+from mmspace.matching.models.network import Pair
+from mmspace.matching.objective.terms import Objective, Tables, Terms, check_objective
+from mmspace.matching.saving import storage
 from mmspace.space import MetricMeasureSpace
 
 _QUICK = 30_000

@@ -9,9 +9,9 @@ from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile, gap_and_slope
 from mmspace.kernels.squared import Targets
-from mmspace.matching.batches import Sample
 from mmspace.matching.chart import Nearest
-from mmspace.matching.maps import polar
+from mmspace.matching.models.maps import polar
+from mmspace.matching.training.batches import Sample
 
 
 class Motion(NamedTuple):

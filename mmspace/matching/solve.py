@@ -12,12 +12,12 @@ from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import ConvergenceWarning, Seed
 from mmspace.matching.chart import Chart
-from mmspace.matching.maps import Maps, as_maps
-from mmspace.matching.network import Layout, Pair
-from mmspace.matching.objective import Objective, Tables
+from mmspace.matching.models.maps import Maps, as_maps
+from mmspace.matching.models.network import Layout, Pair
+from mmspace.matching.objective.terms import Objective, Tables
 from mmspace.matching.result import Matching
 from mmspace.matching.start import anchor_starts, exact_isometry, isometric_start
-from mmspace.matching.training import TOL, Problem, Schedule, Training
+from mmspace.matching.training.run import TOL, Problem, Schedule, Training
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.landmarks import N_LANDMARKS
 from mmspace.space import as_space

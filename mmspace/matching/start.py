@@ -11,17 +11,17 @@ from scipy import sparse
 
 from mmspace._runtime.rows import representatives
 from mmspace._runtime.types import Array
-from mmspace.gromov import matrices as gromov
-from mmspace.gromov.anchors import search_anchors
-from mmspace.gromov.descent import Effort, descend
-from mmspace.gromov.isomorphism import find_isometry
+from mmspace.alignment.anchors import search_anchors
+from mmspace.alignment.isomorphism import find_isometry
+from mmspace.alignment import matrices as gromov
+from mmspace.gromov.local.descent import Effort, descend
 from mmspace.kernels.profiles import GAUSSIAN, LINEAR, MULTISCALE, Profile
 from mmspace.kernels.squared import Targets
-from mmspace.matching.batches import Sample
 from mmspace.matching.chart import inliers
-from mmspace.matching.geometry import Geometry
+from mmspace.matching.objective.geometry import Geometry
 from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, along_principal_axes, procrustes
-from mmspace.matching.training import Problem
+from mmspace.matching.training.batches import Sample
+from mmspace.matching.training.run import Problem
 from mmspace.space import MetricMeasureSpace
 
 _SUMMARY_SIZE = 256

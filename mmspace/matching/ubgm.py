@@ -1,8 +1,6 @@
 """`ubgm`: the unbalanced bidirectional Gromov-Monge divergence."""
 
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,22 +11,25 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.device import uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, Seed
-from mmspace.gromov.descent import Effort
-from mmspace.gromov.enumeration import MOST_POINTS, Budget
-from mmspace.gromov.matrices import Matrices, bounds_meet
+from mmspace.alignment.matrices import Matrices, bounds_meet
+from mmspace.gromov.local.descent import Effort
 from mmspace.gromov.monge import pair_terms, report_unproved
-from mmspace.gromov.penalised import MOST_MAPS, Divergence, Opaque, Penalised, Quadratic
-from mmspace.matching.divergences import BatchDivergence, Transported, Witness
-from mmspace.matching.general import General
-from mmspace.matching.objective import Objective
+from mmspace.gromov.proofs.enumeration import MOST_POINTS, Budget
+from mmspace.matching.index_maps import MOST_MAPS, Penalised
+from mmspace.matching.objective.divergences import (
+    MMD,
+    Divergence,
+    Function,
+    Support,
+    Transported,
+    UserDivergence,
+    Witness,
+)
+from mmspace.matching.objective.terms import Objective
 from mmspace.matching.result import Matching
 from mmspace.matching.solve import build_objective, fit_maps
-from mmspace.matching.training import TOL, Schedule
-from mmspace.space import MetricMeasureSpace
-from mmspace.transport.entropic import sinkhorn_divergence
-from mmspace.transport.exact import wasserstein
+from mmspace.matching.training.run import TOL, Schedule
 
-UserDivergence = Callable[[MetricMeasureSpace, Array, Array], float]
 TRANSPORTS = "wasserstein", "sinkhorn"
 _ALL_UP_TO = 4096
 
@@ -67,59 +68,40 @@ class UBGM:
     matching: Matching | None = field(repr=False)
 
 
-def _judge(divergence: UserDivergence, space: MetricMeasureSpace, measure: Array) -> float:
-    value = float(divergence(space, measure, space.weights))
-    if not -1e-9 <= value < math.inf:
-        raise ValueError(
-            f"divergence must be finite and not negative; {divergence!r} gave {value} for {measure}."
+def _as_divergence(divergence: str | UserDivergence, p: float, epsilon: float) -> Divergence:
+    if callable(divergence):
+        return Function(divergence)
+    return (
+        Transported(p, epsilon) if divergence in TRANSPORTS else MMD() if divergence == "mmd" else Witness()
+    )
+
+
+def _over_indices(objective: Objective, plain: Objective, exact: bool, effort: Effort) -> UBGM:
+    """`plain` is the objective of GMMD, which is quick to search, and so guides the search for any other."""
+    matrices = Matrices.of(*(chart.space for chart in objective.charts), tables=16)
+    problem, unit, p = matrices.problem, float(matrices.unit), objective.p
+    supports = [
+        Support(chart, points, positions, masses, distances, objective.length / unit)
+        for chart, points, positions, masses, distances in zip(
+            objective.charts, matrices.points, matrices.positions, problem[1::2], problem[::2]
         )
-    return max(value, 0.0)
+    ]
 
+    def penalised(objective: Objective) -> Penalised:
+        x, y = (objective.divergence.on(support) for support in supports)
+        first, second = (penalty / (1 if x.in_distances else unit) for penalty in objective.penalty)
+        return Penalised(problem, p, (x, y), (first, second))
 
-def _over_indices(
-    base: Objective, plain: Objective, p: float, divergence: Any, epsilon: float, exact: bool, effort: Effort
-) -> UBGM:
-    matrices = Matrices.of(base.charts[0].space, base.charts[1].space, tables=16)
-    problem, unit = matrices.problem, float(matrices.unit)
-    transported = divergence in TRANSPORTS
-
-    def mmd(side: int) -> Divergence:
-        chart = base.charts[side]
-        raw = chart.raw[matrices.points[side]]
-        return Quadratic(problem[2 * side + 1], chart.kernel.gap(raw, raw))
-
-    def opaque(side: int) -> Divergence:
-        D, target, space = problem[2 * side], problem[2 * side + 1], matrices.spaces[side]
-
-        def function(measure: Array) -> float:
-            if not transported:
-                return _judge(divergence, space, (measure / target)[matrices.positions[side]] * space.weights)
-            if not epsilon:
-                return wasserstein(D, measure, target, p)[0]
-            costs, kept = D**p, measure > 0
-            return sinkhorn_divergence(
-                costs[kept],
-                (costs[np.ix_(kept, kept)], costs),
-                measure[kept],
-                target,
-                epsilon * (base.length / unit) ** p,
-            ) ** (1 / p)
-
-        return Opaque(target, function, int(min(2000, (5e6 if epsilon else 5e7) / D.size)))
-
-    x, y = (penalty / (1 if transported else unit) for penalty in base.penalty)
-    solver = guide = Penalised(problem, p, (mmd(0), mmd(1)), (x, y))
-    if divergence != "mmd":
-        solver = replace(guide, divergences=(opaque(0), opaque(1)))
-        guide = replace(guide, penalties=(plain.penalty[0] / unit, plain.penalty[1] / unit))
+    solver, is_mmd = penalised(objective), isinstance(objective.divergence, MMD)
+    guide = solver if is_mmd else penalised(plain)
     n, m = problem.shape
     log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
-    provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if divergence == "mmd" else 300)
+    provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if is_mmd else 300)
     pair = solver.searched(effort, guide)
     budget = Budget(np.inf, effort.deadline)
     if provable and not bounds_meet(0, solver.value(pair)):
         pair = solver.proved(pair, budget)
-    (f, g), gain = pair, unit if transported else 1.0
+    (f, g), gain = pair, unit if objective.divergence.in_distances else 1.0
     value, (first, second, cross) = solver.value(pair), pair_terms(problem, f, g, p)
     return UBGM(
         unit * value,
@@ -127,23 +109,11 @@ def _over_indices(
         False,
         (unit * first, unit * second, unit * cross),
         (gain * solver.swapped.mismatch(g), gain * solver.mismatch(f)),
-        base.penalty,
+        objective.penalty,
         matrices.lift(f),
         matrices.lift(g, 1),
         None,
     )
-
-
-def _general(base: Objective, p: float, divergence: Any, epsilon: float, cycle: bool) -> General:
-    divergences: tuple[BatchDivergence, ...] = ()
-    if divergence in TRANSPORTS:
-        divergences = (Transported(p, epsilon),) * 2
-    elif divergence == "witness":
-        divergences = tuple(Witness(len(chart.centre)) for chart in base.charts)
-    judges = tuple(
-        functools.partial(_judge, divergence, chart.space) for chart in base.charts if callable(divergence)
-    )
-    return General(base.charts, base.penalty, base.length, None, p, cycle, divergences, judges)
 
 
 def ubgm(
@@ -226,20 +196,13 @@ def ubgm(
             else check_number("regularization", regularization) / base.length**p
         )
         epsilon *= divergence == "sinkhorn"
+        objective = replace(base, p=p, divergence=_as_divergence(divergence, p, epsilon), cycle=cycle)
         if maps is None:
-            result = _over_indices(
-                base,
-                plain,
-                p,
-                divergence,
-                epsilon,
-                exact,
-                Effort(check_integer("n_init", n_init), deadline=deadline),
-            )
+            effort = Effort(check_integer("n_init", n_init), deadline=deadline)
+            result = _over_indices(objective, plain, exact, effort)
             if not result.is_exact:
                 report_unproved("ubgm", exact, deadline, f"up to {MOST_MAPS:,} maps each way")
             return result
-        objective = _general(base, p, divergence, epsilon, cycle)
         problem, matching = fit_maps(
             objective,
             maps,

@@ -17,7 +17,7 @@ from mmspace.gromov.monge import bgm, gromov_monge
 from mmspace.gromov.unbalanced import default_penalty, unbalanced_gromov_wasserstein
 from mmspace.gromov.wasserstein import gromov_wasserstein
 from mmspace.matching.chart import Chart
-from mmspace.matching.objective import PENALTY
+from mmspace.matching.objective.terms import PENALTY
 from mmspace.matching.solve import gmmd
 from mmspace.matching.ubgm import TRANSPORTS, ubgm
 from mmspace.metrics.kernel_induced import KernelInduced

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ from scipy.spatial.distance import cdist
 
 import mmspace as mm
 from mmspace._runtime import cuda, device
-from mmspace.matching import pairs, training
-from mmspace.matching.geometry import Couples
-from mmspace.matching.maps import as_maps
+from mmspace.matching.models.maps import as_maps
+from mmspace.matching.objective import pairs
+from mmspace.matching.objective.geometry import Couples
 from mmspace.matching.solve import build_objective
-from mmspace.matching.ubgm import _general
+from mmspace.matching.training import run as training
+from mmspace.matching.ubgm import _as_divergence
 from tests import reference
 
 Space = mm.MetricMeasureSpace
@@ -104,7 +106,11 @@ def test_replayed_steps_are_those_of_the_cpu(cp, rng, monkeypatch, maps, p, dive
     objective = build_objective(
         Space(rng.random((9, 2))), Space(rng.random((5, 3))), None, mm.Gaussian(), None
     )
-    objective = _general(objective, p, divergence, 0, cycle) if divergence else objective
+    objective = (
+        replace(objective, p=p, divergence=_as_divergence(divergence, p, 0), cycle=cycle)
+        if divergence
+        else objective
+    )
     runs = []
     for on_gpu in True, False:
         problem, generator = (

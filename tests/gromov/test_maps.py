@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import linprog
 
 import mmspace as mm
-from mmspace.gromov import gap
+from mmspace.gromov.measurements import gap
 from tests import reference
 
 Space = mm.MetricMeasureSpace

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import mmspace as mm
-from mmspace.matching.geometry import Couples
-from mmspace.matching.network import Layout, Network
+from mmspace.matching.models.network import Layout, Network
+from mmspace.matching.objective.geometry import Couples
 from mmspace.matching.solve import build_objective
 from tests import reference as ref
 

@@ -1,13 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import ot
 import pytest
 from scipy.spatial.distance import cdist
 
 import mmspace as mm
-from mmspace.matching import training
-from mmspace.matching.maps import as_maps
+from mmspace.matching.models.maps import as_maps
 from mmspace.matching.solve import build_objective
-from mmspace.matching.ubgm import _general
+from mmspace.matching.training import run as training
+from mmspace.matching.ubgm import _as_divergence
 from tests import reference
 
 Space = mm.MetricMeasureSpace
@@ -73,7 +75,9 @@ def test_local_search_is_no_worse_than_planted_maps(rng, divergence):
 )
 def test_steps_follow_the_gradient(rng, p, divergence, cycle):
     base = build_objective(Space(rng.random((12, 2))), rng.random((9, 3)), None, mm.Gaussian(), None)
-    objective = _general(base, p, divergence, 0.2 * (divergence == "sinkhorn"), cycle)
+    objective = replace(
+        base, p=p, divergence=_as_divergence(divergence, p, 0.2 * (divergence == "sinkhorn")), cycle=cycle
+    )
     problem = training.Problem(objective, (as_maps(mm.MLP(5)),) * 2)
     pair, (x, y) = problem.networks((None, None), rng), (sampler.whole for sampler in problem.samplers)
     run = training.Training(problem, pair, training.Schedule(99, 0.0, 1, 0), rng)

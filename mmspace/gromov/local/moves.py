@@ -3,8 +3,8 @@
 import numpy as np
 
 from mmspace._runtime.types import Array
+from mmspace.alignment.matrices import GAP, Problem
 from mmspace.gromov.costs import add_field, field, graph_of
-from mmspace.gromov.matrices import GAP, Problem
 from mmspace.transport.exact import Plan
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.gromov.anchors import search_anchors
+from mmspace.alignment.anchors import search_anchors
+from mmspace.alignment.matrices import Problem
 from mmspace.gromov.costs import dense_field, field, power_costs
-from mmspace.gromov.matrices import Problem
 from mmspace.metrics.landmarks import farthest_points
 from mmspace.transport.exact import Plan, Transport
 

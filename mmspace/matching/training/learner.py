@@ -7,9 +7,9 @@ import numpy as np
 from mmspace._runtime.compile import every, pointwise
 from mmspace._runtime.device import on_device, place
 from mmspace._runtime.types import Array
-from mmspace.matching.adam import Adam
-from mmspace.matching.maps import Frame, Maps
-from mmspace.matching.network import Network
+from mmspace.matching.models.maps import Frame, Maps
+from mmspace.matching.models.network import Network
+from mmspace.matching.training.adam import Adam
 
 
 @pointwise

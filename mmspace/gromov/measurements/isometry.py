@@ -12,7 +12,7 @@ from mmspace._runtime.compile import kernel
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
-from mmspace.gromov.gap import measure_gap
+from mmspace.gromov.measurements.gap import measure_gap
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.sets import strips
 from mmspace.metrics.wasserstein import Wasserstein

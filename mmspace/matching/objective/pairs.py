@@ -11,10 +11,10 @@ from mmspace._runtime.device import on_device
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile
-from mmspace.matching.geometry import LANES, Couples, Geometry, Tile
-from mmspace.matching.pair_blocks import blocked_tile
-from mmspace.matching.pair_device import fused_pairs
-from mmspace.matching.pair_kernel import fused_tile
+from mmspace.matching.objective.geometry import LANES, Couples, Geometry, Tile
+from mmspace.matching.objective.pair_blocks import blocked_tile
+from mmspace.matching.objective.pair_device import fused_pairs
+from mmspace.matching.objective.pair_kernel import fused_tile
 
 FUSED_DIM = 48
 """The most dimensions, of both spaces together, at which the fused pass beats matrix products."""

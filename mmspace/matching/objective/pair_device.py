@@ -11,8 +11,8 @@ from mmspace._runtime.compile import every
 from mmspace._runtime.cuda import launch
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile, like, profile_at
-from mmspace.matching.geometry import Couples, Geometry
-from mmspace.matching.pair_kernel import distance_at, sign
+from mmspace.matching.objective.geometry import Couples, Geometry
+from mmspace.matching.objective.pair_kernel import distance_at, sign
 
 _THREADS = 2**17
 

@@ -10,7 +10,7 @@ import numpy as np
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
-from mmspace.gromov.matrices import GAP, ZERO, Problem, bounds_meet
+from mmspace.alignment.matrices import GAP, ZERO, Problem, bounds_meet
 
 
 @kernel

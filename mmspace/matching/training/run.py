@@ -10,13 +10,12 @@ from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.device import place, recorded
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.matching.batches import Sample, Sampler
-from mmspace.matching.general import General
-from mmspace.matching.geometry import Couples
-from mmspace.matching.learner import Learner
-from mmspace.matching.maps import Frame, Maps
-from mmspace.matching.network import Pair
-from mmspace.matching.objective import Objective
+from mmspace.matching.models.maps import Frame, Maps
+from mmspace.matching.models.network import Pair
+from mmspace.matching.objective.geometry import Couples
+from mmspace.matching.objective.terms import Objective
+from mmspace.matching.training.batches import Sample, Sampler
+from mmspace.matching.training.learner import Learner
 
 TOL = 5e-3
 ROUND = 50
@@ -156,7 +155,7 @@ class Training:
     def _pulls(self) -> tuple[Array, Array]:
         objective, c, (f, g) = self._objective, self._couples, self._learners
         in_fx, in_gy = objective.pulls(c)
-        if isinstance(objective, General) and objective.cycle:
+        if objective.cycle:
             in_fx += g.bring_back(c.fx, lambda back: objective.returns(0, back, c.x, c.a)[1])
             in_gy += f.bring_back(c.gy, lambda back: objective.returns(1, back, c.y, c.b)[1])
         return in_fx, in_gy

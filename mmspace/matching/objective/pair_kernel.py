@@ -11,7 +11,7 @@ from mmspace._runtime.compile import formula, helper, kernel, vector_loop
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import fill_profile, inverse_or_zero, like
 from mmspace.kernels.squared import squares_from
-from mmspace.matching.geometry import LANES, Couples, Geometry, Tile
+from mmspace.matching.objective.geometry import LANES, Couples, Geometry, Tile
 
 # The rows of a space's buffer. Slopes are derivatives in the squared Euclidean distance.
 _DISTANCE, _DISTANCE_SLOPE, _GAP, _GAP_SLOPE, _SQUARE, _SCRATCH = range(6)

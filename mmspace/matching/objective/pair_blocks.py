@@ -10,8 +10,8 @@ from mmspace._runtime.cuda import product
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import checked_square
 from mmspace.kernels.profiles import Profile, gap_and_slope, like
-from mmspace.matching.geometry import Couples, Geometry, Tile, UserGap
-from mmspace.matching.pair_kernel import rooted
+from mmspace.matching.objective.geometry import Couples, Geometry, Tile, UserGap
+from mmspace.matching.objective.pair_kernel import rooted
 
 _STEP = 1e-5
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from mmspace._runtime.archive import read_archive, write_archive
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
-from mmspace.matching.codec import Decoder, Encoder
-from mmspace.matching.network import Layout, Network, Pair
-from mmspace.matching.objective import Objective, Tables, Terms
+from mmspace.matching.models.network import Layout, Network, Pair
+from mmspace.matching.objective.terms import Objective, Tables, Terms
+from mmspace.matching.saving.codec import Decoder, Encoder
 
 FORMAT = "mmspace matching"
 VERSION = 1

@@ -11,8 +11,8 @@ import numpy as np
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace.gromov.enumeration import Budget
-from mmspace.gromov.matrices import Problem
+from mmspace.alignment.matrices import Problem
+from mmspace.gromov.proofs.enumeration import Budget
 
 MOST_PAIRS = 10_000
 _GOING, _FOUND, _NONE = range(3)

@@ -11,8 +11,8 @@ from mmspace._runtime.powers import power
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
+from mmspace.alignment.matrices import GAP, Problem
 from mmspace.gromov.costs import add_powers
-from mmspace.gromov.matrices import GAP, Problem
 
 MOST_POINTS = 64
 

@@ -10,7 +10,7 @@ from mmspace._runtime.cuda import product
 from mmspace._runtime.device import place
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
-from mmspace.matching.network import Layout, Network
+from mmspace.matching.models.network import Layout, Network
 
 
 class Frame(NamedTuple):

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
-from mmspace.gromov.matrices import Problem
+from mmspace.alignment.matrices import Problem
 
 MOST_ENTRIES = 36
 

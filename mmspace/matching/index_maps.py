@@ -1,86 +1,23 @@
 """The least distortion plus divergences, over all pairs of index maps."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
+from mmspace.alignment.isomorphism import find_isometry
+from mmspace.alignment.matrices import GAP, Problem, bounds_meet
 from mmspace.gromov.costs import field, flipped, graph_of
-from mmspace.gromov.descent import Effort, anchor_plans, local_minima
-from mmspace.gromov.enumeration import Budget, Maps, MapSearch, best_pair, pushed
 from mmspace.gromov.hausdorff import nearest_maps
-from mmspace.gromov.isomorphism import find_isometry
-from mmspace.gromov.matrices import GAP, Problem, bounds_meet
+from mmspace.gromov.local.descent import Effort, anchor_plans, local_minima
+from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import pair_terms
-from mmspace.gromov.moves import MovingMap
+from mmspace.gromov.proofs.enumeration import Budget, Maps, MapSearch, best_pair, pushed
+from mmspace.matching.objective.divergences import Divergence
 
 MOST_MAPS = 2 * 10**7
-
-
-class Divergence(ABC):
-    """Of a measure on a space's points from that space's own, `target`."""
-
-    def __init__(self, target: Array) -> None:
-        self.target = target
-
-    @abstractmethod
-    def __call__(self, measures: Array) -> Array:
-        """One value a row."""
-
-    @abstractmethod
-    def after_move(self, measure: Array, source: int, mass: float, promise: Array) -> Array:
-        """The value if `mass` went from `source` to each point. It may be inf where `promise` is high."""
-
-
-class Quadratic(Divergence):
-    """The MMD, from the kernel's matrix of gaps."""
-
-    def __init__(self, target: Array, gaps: Array) -> None:
-        super().__init__(target)
-        self._gaps, self._measure, self._potential = gaps, target, np.zeros(len(target))
-
-    def __call__(self, measures: Array) -> Array:
-        signed = np.where(np.abs(measures - self.target) > 1e-14 * self.target, measures - self.target, 0)
-        return np.sqrt(np.maximum(-np.einsum("ij,ij->i", signed @ self._gaps, signed), 0))
-
-    def after_move(self, measure: Array, source: int, mass: float, promise: Array) -> Array:
-        changed = np.flatnonzero(measure != self._measure)
-        self._potential += (measure - self._measure)[changed] @ self._gaps[changed]
-        self._measure, potential = measure.copy(), self._potential
-        square = (self.target - measure) @ potential + 2 * mass * (
-            potential[source] - potential + mass * self._gaps[source]
-        )
-        return np.sqrt(np.maximum(square, 0))
-
-
-class Opaque(Divergence):
-    """Any function of a measure. It is slow, so only a few moves are tried, and only `calls` in all."""
-
-    def __init__(self, target: Array, function: Callable[[Array], float], calls: int) -> None:
-        super().__init__(target)
-        self._function, self._calls = function, calls
-        self._known: dict[bytes, float] = {}
-
-    def _value(self, measure: Array) -> float:
-        if (key := measure.round(13).tobytes()) not in self._known:
-            self._known[key] = self._function(measure)
-        return self._known[key]
-
-    def __call__(self, measures: Array) -> Array:
-        return np.array([self._value(measure) for measure in measures])
-
-    def after_move(self, measure: Array, source: int, mass: float, promise: Array) -> Array:
-        values, order = np.full(len(measure), np.inf), np.argsort(promise, kind="stable")
-        if len(self._known) < self._calls:
-            for y in {source, *order[:3], *order[measure[order] < self.target[order]][:3]}:
-                moved = measure.copy()
-                moved[source] = moved[source] - mass if moved[source] > mass * (1 + GAP) else 0
-                moved[y] += mass
-                values[y] = self._value(moved)
-        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +35,7 @@ class Penalised:
 
     def mismatch(self, f: Array) -> float:
         """D(f#a, b)."""
-        return float(self.divergences[1](pushed(f[None], self.problem.a, len(self.problem.b)))[0])
+        return float(self.divergences[1].of_measures(pushed(f[None], self.problem.a, len(self.problem.b)))[0])
 
     def value(self, pair: tuple[Array, Array]) -> float:
         f, g = pair
@@ -180,7 +117,11 @@ class Penalised:
         found = [Maps(np.empty((0, len(self.problem.a)), dtype=np.uint8), np.empty(0))]
         for maps, costs in MapSearch(self.problem, self.p, limit, budget, preserving=False):
             measures = pushed(maps, self.problem.a, len(self.problem.b))
-            found.append(Maps(maps, costs + self.penalties[1] * self.divergences[1](measures)).sorted(limit))
+            found.append(
+                Maps(maps, costs + self.penalties[1] * self.divergences[1].of_measures(measures)).sorted(
+                    limit
+                )
+            )
         return Maps(*map(np.concatenate, zip(*found))).sorted()
 
     def proved(self, pair: tuple[Array, Array], budget: Budget) -> tuple[Array, Array]:

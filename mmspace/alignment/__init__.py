@@ -1,0 +1,1 @@
+"""The one search for correspondences, from which every solver between two spaces starts."""

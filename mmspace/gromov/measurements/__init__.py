@@ -1,0 +1,1 @@
+"""Exact measurements of maps that are given."""

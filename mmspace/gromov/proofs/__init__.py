@@ -1,0 +1,1 @@
+"""Exhaustive searches, which prove a value on small spaces."""

@@ -1,0 +1,1 @@
+"""The classes of maps, and the network that holds one."""

@@ -1,5 +1,7 @@
 """Match, compare and cluster metric measure spaces."""
 
+from mmspace.alignment.result import Alignment
+from mmspace.alignment.solve import align
 from mmspace import datasets, studies
 from mmspace._runtime.settings import configure
 from mmspace._runtime.tasks import TaskError
@@ -50,6 +52,7 @@ __all__ = [
     "MLP",
     "UBGM",
     "Affine",
+    "Alignment",
     "Barycenters",
     "Clustering",
     "Convergence",
@@ -93,6 +96,7 @@ __all__ = [
     "Terms",
     "Voronoi",
     "Wasserstein",
+    "align",
     "all_kmeans",
     "bgm",
     "check_convergence",

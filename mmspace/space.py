@@ -3,12 +3,12 @@
 import copy
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.checks import check_choice, check_integer, check_number
 from mmspace._runtime.device import on_device, place, to_host, uses_cuda
 from mmspace._runtime.inputs import (
     Columns,
@@ -17,6 +17,7 @@ from mmspace._runtime.inputs import (
     as_weights,
     column_names,
     frozen,
+    row_labels,
 )
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
@@ -27,7 +28,7 @@ from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
 from mmspace.metrics.device import DeviceBlocks
 from mmspace.metrics.graph import checked_graph, export_graph
 from mmspace.metrics.isomap import Isomap
-from mmspace.metrics.mesh import checked_faces
+from mmspace.metrics.mesh import checked_faces, triangulated, vertex_areas
 from mmspace.metrics.precomputed import checked_matrix
 from mmspace.metrics.sets import spread_block
 from mmspace.metrics.view import View
@@ -85,7 +86,7 @@ class MetricMeasureSpace:
         sample = frozen(self._metric.read(points))
         self._columns = column_names(points)
         self._indexed, self._from_device = False, on_device(points)
-        self._labels: tuple[Any, ...] | None = None
+        self._labels = row_labels(points)
         self._weights = as_weights("weights", weights, len(sample))
         self._operator = fit_metric(self._metric, sample)
 
@@ -98,12 +99,12 @@ class MetricMeasureSpace:
         indices 0, ..., n - 1.
         """
         metric = checked_matrix(matrix)
-        if points is None:
-            return cls._on_indices(len(metric.matrix), metric, weights)
-        return cls(points, metric, weights)
+        space = cls._on_indices(len(metric.matrix), metric, weights) if points is None else cls(points, metric, weights)
+        space._labels = space._labels or row_labels(matrix)
+        return space
 
     @classmethod
-    def from_graph(cls, graph: Any, weights: Any = None, *, length: str | None = "weight") -> Self:
+    def from_graph(cls, graph: Any, weights: Any = None, *, length: str | None = "weight", connect: bool = False) -> Self:
         """The nodes of a connected, undirected graph, with the lengths of shortest paths.
 
         The points are the indices 0, ..., n - 1, and `nodes` keeps the labels. Of parallel edges, the
@@ -117,6 +118,9 @@ class MetricMeasureSpace:
             The nodes' masses: in the graph's order, or a mapping from label to mass.
         length
             The networkx edge attribute that holds lengths; 1 where it is missing. None counts steps.
+        connect
+            Whether to take a graph in several parts. Each part's best connected node is then joined to that of the
+            largest part, by an edge twice as long as any other.
 
         Examples
         --------
@@ -130,18 +134,41 @@ class MetricMeasureSpace:
             if missing := [label for label in labels if label not in weights]:
                 raise ValueError(f"weights has no entry for the node {missing[0]!r}.")
             weights = [weights[label] for label in labels]
-        space = cls._on_indices(size, metric, weights)
+        space = cls._on_indices(size, replace(metric, connect=connect), weights)
         space._labels = labels
         return space
 
     @classmethod
-    def from_mesh(cls, vertices: Any, faces: Any, weights: Any = None) -> Self:
+    def from_mesh(cls, vertices: Any, faces: Any, weights: Any = None, *, connect: bool = False) -> Self:
         """The vertices of a connected mesh, with the lengths of shortest paths along its edges.
 
-        `faces` has one row of vertex indices a polygon. Repeated vertices, as at texture seams, are at
-        distance 0. A new point is joined to its nearest vertex.
+        Repeated vertices, as at texture seams, are at distance 0. A new point is joined to its nearest vertex.
+
+        Parameters
+        ----------
+        faces
+            One row of vertex indices a polygon.
+        weights
+            The vertices' masses, or ``"area"`` for each one's share of the surface.
+        connect
+            Whether to join separate parts, and vertices that no face uses, by their shortest bridges.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> square = [[0, 0], [1, 0], [1, 1], [0, 1]]
+        >>> 6 * mm.MetricMeasureSpace.from_mesh(square, [[0, 1, 2], [0, 2, 3]], "area").weights
+        array([2., 1., 2., 1.])
         """
-        return cls(vertices, checked_faces(faces), weights)
+        metric = replace(checked_faces(faces), connect=connect)
+        if not isinstance(weights, str):
+            return cls(vertices, metric, weights)
+        check_choice("weights, unless they are numbers,", weights, ["area"])
+        space = cls(vertices, metric)
+        areas = vertex_areas(space.points, triangulated(metric.faces))
+        if not areas.any():
+            raise ValueError("weights='area' needs faces that have some area, but all of these are flat.")
+        return space.with_weights(areas)
 
     @classmethod
     def from_samples(
@@ -212,9 +239,20 @@ class MetricMeasureSpace:
 
     @property
     def nodes(self) -> tuple[Any, ...]:
-        """The label of each point: its node, if the space came from networkx, and otherwise its index."""
-        indices = self.points.tolist() if self._indexed else range(len(self))
+        """The label of each point: its node in a networkx graph, its label in a DataFrame's index, or its position.
+
+        An index that repeats a label is not kept.
+        """
+        operator = self._operator
+        if not (self._labels or self._indexed):
+            return tuple(range(len(self)))
+        indices = (operator.kept if isinstance(operator, View) else operator.indices).tolist()
         return tuple(self._labels[i] for i in indices) if self._labels else tuple(indices)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether `nodes` are the user's own labels."""
+        return self._labels is not None
 
     @property
     def columns(self) -> Columns:
@@ -369,10 +407,14 @@ def check_space(name: str, space: Any) -> MetricMeasureSpace:
     return space
 
 
-def as_space(name: str, data: Any, metric: Metric | None = None) -> MetricMeasureSpace:
-    """A space as it is, or bare points under `metric`."""
+def as_space(name: str, data: Any, metric: Metric | None = None, *, connect: bool = False) -> MetricMeasureSpace:
+    """A space as it is; a networkx graph; a mesh, with area weights; or bare points under `metric`."""
     if isinstance(data, MetricMeasureSpace):
         return data
+    if hasattr(data, "is_directed"):
+        return MetricMeasureSpace.from_graph(data, connect=connect)
+    if hasattr(data, "vertices") and hasattr(data, "faces"):
+        return MetricMeasureSpace.from_mesh(data.vertices, data.faces, "area", connect=connect)
     try:
         return MetricMeasureSpace(data, metric)
     except ValueError:

@@ -21,6 +21,14 @@ def column_names(data: Any) -> Columns:
     return tuple(map(str, data.columns)) if hasattr(data, "columns") else None
 
 
+def row_labels(data: Any) -> tuple[Any, ...] | None:
+    """The index of a DataFrame or Series, unless it repeats a label or only counts the rows."""
+    if not hasattr(data, "iloc") or not data.index.is_unique:
+        return None
+    labels = tuple(data.index.tolist())
+    return None if labels == tuple(range(len(labels))) else labels
+
+
 def _position(index: Any, columns: Columns) -> str:
     if len(index) != 2:
         return f"row {', '.join(map(str, index))}"

@@ -4,6 +4,7 @@ A few far-apart *anchors* of X are matched into Y one at a time, by a beam searc
 them. Every other point is then placed by its distances to the anchors.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,21 +21,19 @@ _CHILDREN = 4
 _FAMILY_DEPTH = 5
 _FAMILY_QUOTA = 4
 
+_RATIOS = 1.05, 1.2, 1.4, 1.65, 2.0
+"""The ratios of a whole's mean distance to its part's that are tried."""
+
 
 @dataclass(frozen=True, eq=False)
 class Anchoring:
-    """Anchor ``sources[s]`` of X goes to ``images[s]`` of Y, with summed squared error `cost`."""
+    """Anchor ``sources[s]`` of X goes to ``images[s]`` of Y, whose distances are multiplied by `scale`."""
 
     sources: Array
     images: Array
     cost: float
-
-    def forward(self, A: Array, B: Array) -> Array:
-        """The index map from X to Y that best keeps the distances to the anchors."""
-        return Targets(B[self.images].T).nearest(A[self.sources].T)
-
-    def backward(self, A: Array, B: Array) -> Array:
-        return Targets(A[self.sources].T).nearest(B[self.images].T)
+    """The summed squared error of the distances among the anchors."""
+    scale: float = 1.0
 
 
 def search_anchors(
@@ -72,6 +71,21 @@ def search_anchors(
         images, costs = images[kept], costs[kept]
     distinct = _thin(B, images, 2 * radius * (1 - 1e-9), len(sources), 1, count)
     return [Anchoring(sources, images[k], float(costs[k])) for k in distinct]
+
+
+def search_overlaps(A: Array, a: Array, B: Array, b: Array, count: int, **options: int) -> list[Anchoring]:
+    """`search_anchors` where either space may be a part of the other, so that their ratio of scales is unknown."""
+    each = -(-count // 4)
+
+    def inside(scale: float) -> list[Anchoring]:
+        if scale >= 1:
+            found = search_anchors(A, a, scale * B, b, each, whole=False, **options)
+            return [Anchoring(f.sources, f.images, f.cost, scale) for f in found]
+        found = search_anchors(B, b, A / scale, a, each, whole=False, **options)
+        return [Anchoring(f.images, f.sources, f.cost, scale) for f in found]
+
+    parts = parallel_map(inside, [ratio**sign for ratio in _RATIOS for sign in (1, -1)])
+    return [*search_anchors(A, a, B, b, count, **options), *itertools.chain(*parts)]
 
 
 def _profiles(D: Array, weights: Array) -> Array:

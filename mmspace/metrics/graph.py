@@ -10,7 +10,7 @@ from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.path_operator import PathOperator
-from mmspace.paths.graph import Links, components, undirected
+from mmspace.paths.graph import Links, components, undirected, with_edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +20,29 @@ class PathLength(Metric):
     tails: Array = field(repr=False)
     heads: Array = field(repr=False)
     lengths: Array = field(repr=False)
+    connect: bool = field(default=False, repr=False)
+    """Whether to join separate parts, each by one long edge between its best connected node and the largest part's."""
 
     def fit(self, points: Array) -> PathOperator:
         exponent = int(np.frexp(self.lengths.max(initial=0))[1])
         graph = undirected(len(points), self.tails, self.heads, np.ldexp(self.lengths, -exponent))
         nodes = np.arange(len(points))
+        graph = _joined(graph) if self.connect else graph
         check_connected("graph", graph, nodes, "node")
         return PathOperator(points, graph, nodes, Unit(exponent=exponent))
 
     def for_resample(self) -> None:
         return None
+
+
+def _joined(graph: Links) -> Links:
+    count, labels = components(graph)
+    if count == 1:
+        return graph
+    order = np.lexsort((-np.diff(graph.starts), labels))
+    hubs = order[np.searchsorted(labels[order], np.arange(count))]
+    centre = hubs[np.bincount(labels).argmax()]
+    return with_edges(graph, hubs, np.full(count, centre), np.full(count, 2 * graph.lengths.max(initial=0) or 1.0))
 
 
 def check_connected(name: str, graph: Links, nodes: Array, noun: str) -> None:

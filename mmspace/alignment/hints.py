@@ -1,0 +1,118 @@
+"""What the user knows, as scores for the search.
+
+A known pair, or the points of one label, is a landmark on both sides, so the distances to it describe the points.
+Shared features describe them directly. Each column counts by how well it agrees under the last plan.
+"""
+
+import numpy as np
+
+from mmspace._runtime.threads import row_spans
+from mmspace._runtime.types import Array
+from mmspace.alignment.known import Known
+from mmspace.alignment.side import Side, Subset, thinned
+from mmspace.alignment.structures.base import Candidate, Features, Level, standardised
+from mmspace.alignment.structures.distances import P
+
+FORBIDDEN = np.float32(-1e4)
+"""The score of a pair that goes against labels or known pairs, below the best of its row."""
+
+_MOST_LANDMARKS = 48
+_MEMBERS = 16
+"""The points that stand for a label."""
+
+_FIRST_COST = 0.3
+"""What a standardised column is taken to cost before there is a plan. Between unrelated points it costs 2."""
+
+
+class Hints:
+    def __init__(self, known: Known, x: Side, y: Side) -> None:
+        self.partial, self._sides = known.partial, (x, y)
+        self.pairs = np.column_stack([x.positions[known.pairs[:, 0]], y.positions[known.pairs[:, 1]]])
+        self.labels = known.labels and (known.labels[0][x.points], known.labels[1][y.points])
+        self.proportions_may_differ = known.partial or bool(self.labels)
+        self._landmarks = self._to_landmarks()
+        self._features = known.features and _pooled(known.features[0][x.points], known.features[1][y.points], x, y)
+
+    def _to_landmarks(self) -> Features | None:
+        groups = [[Subset(np.array([point]), np.ones(1)) for point in pair] for pair in self.pairs]
+        for label in np.intersect1d(*self.labels) if self.labels else ():
+            if label >= 0:
+                groups.append([_members(side, codes == label) for side, codes in zip(self._sides, self.labels or ())])
+        if not groups:
+            return None
+
+        def mean_distances(side: Side, subsets: tuple[Subset, ...]) -> Array:
+            points, masses = map(np.concatenate, zip(*subsets))
+            starts = np.cumsum([0, *(len(subset.points) for subset in subsets[:-1])])
+            means = np.add.reduceat(masses[:, None] * side.distances(points, side.everyone.points), starts).T
+            # Far outliers would take all of a column's variance.
+            return np.minimum(means, 4 * np.median(means) or np.inf)
+
+        return Features(*map(mean_distances, self._sides, zip(*groups[:: -(-len(groups) // _MOST_LANDMARKS)])))
+
+    def _columns(self, level: Level, candidate: Candidate | None) -> list[tuple[Features, float, float]]:
+        """Each kind of column on a level, with the least cost that it is believed at and the most that count."""
+        kinds = []
+        if self._landmarks:
+            # Standardised on the points that the plan pairs, the columns agree even where proportions differ.
+            held = map(Subset, (s.points for s in candidate.level), candidate.marginals) if candidate else level
+            columns = (standardised(all[s.points], h.masses, all[h.points]) for all, s, h in zip(self._landmarks, level, held))
+            kinds.append((Features(*(part.astype(np.float32) for part in columns)), P('HF',0.05), P('HD',2.0)))
+        if self._features:
+            kinds.append((Features(self._features.x[level.x.points], self._features.y[level.y.points]), 1e-3, P('HE',16.0)))
+        return kinds
+
+    def features(self, level: Level, before: Candidate | None) -> list[tuple[float | Array, Features]]:
+        """Weighted features whose cost is minus a log-likelihood."""
+        kinds = self._columns(level, before)
+        costs = self._costs(before) if before else [_FIRST_COST] * len(kinds)
+        return [
+            (min(1.0, most / columns.x.shape[1]) / (2 * np.maximum(cost, least)), columns)
+            for (columns, least, most), cost in zip(kinds, costs)
+        ]
+
+    def _costs(self, candidate: Candidate) -> list[Array]:
+        return [kind[0].column_costs(candidate.plan) for kind in self._columns(candidate.level, candidate)]
+
+    def surprise(self, candidate: Candidate) -> float:
+        """A factor that grows from 1 as a plan goes against the hints."""
+        return float(np.prod([1 + np.mean(costs) / 0.1 for costs in self._costs(candidate)]))
+
+    @property
+    def forbids(self) -> bool:
+        return bool(self.labels or len(self.pairs))
+
+    def forbid(self, scores: Array, rows: Array, cols: Array, penalty: float = FORBIDDEN, side: int = 0) -> None:
+        """Add `penalty` where labels differ, and in the rest of the row and the column of a known pair.
+
+        The rows are points of space `side`. A point that would have no partner left is not held to its label.
+        """
+        if self.labels:
+            own, other = self.labels[side][rows], self.labels[1 - side][cols]
+            own = np.where(np.isin(own, other) | (other.min() < 0), own, -1)
+            for strip in row_spans(*scores.shape):
+                differ = (own[strip, None] != other) & (own[strip, None] >= 0) & (other >= 0)
+                np.add(scores[strip], penalty, out=scores[strip], where=differ)
+        if len(self.pairs) and np.isfinite(penalty):
+            i, j = (_places(points, self.pairs[:, k], len(self._sides[k])) for points, k in ((rows, side), (cols, 1 - side)))
+            i, j = i[(i >= 0) & (j >= 0)], j[(i >= 0) & (j >= 0)]
+            scores[i, j] = scores[i].max(axis=1) - penalty
+
+
+def _places(points: Array, wanted: Array, size: int) -> Array:
+    places = np.full(size, -1)
+    places[points] = np.arange(len(points))
+    return places[wanted]
+
+
+def _members(side: Side, mask: Array) -> Subset:
+    points = side.order[mask[side.order]]
+    return thinned(Subset(points, side.masses[points] / side.masses[points].sum()), _MEMBERS)
+
+
+def _pooled(first: Array, second: Array, x: Side, y: Side) -> Features:
+    """Standardised over both spaces together, so that neither a column's unit nor its origin matters."""
+    pooled = np.vstack([first, second])
+    pooled -= np.median(pooled, axis=0)
+    pooled = standardised(pooled / (np.abs(pooled).max(axis=0) + 1e-300), np.append(x.masses, y.masses))
+    return Features(*np.split(pooled.astype(np.float32), [len(first)]))

@@ -1,0 +1,139 @@
+"""What the user already knows about two spaces: pairs, labels and features, read and checked."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.device import to_host
+from mmspace._runtime.inputs import as_new_points, as_points, column_names, row_labels
+from mmspace._runtime.types import Array
+from mmspace.space import MetricMeasureSpace
+
+Spaces = tuple[MetricMeasureSpace, MetricMeasureSpace]
+
+
+class Known(NamedTuple):
+    pairs: Array
+    """Positions in X and in Y, of shape (k, 2)."""
+    labels: tuple[Array, Array] | None
+    """A whole number for each point, or -1 for unknown."""
+    features: tuple[Array, Array] | None
+    partial: bool
+
+    @classmethod
+    def read(
+        cls, spaces: Spaces, pairs: Any = None, labels: Any = None, features: Any = None, partial: Any = False
+    ) -> "Known":
+        if not isinstance(partial, bool | np.bool_):
+            raise ValueError(f"partial must be True or False; got {partial!r}.")
+        return cls(
+            np.empty((0, 2), dtype=np.int64) if pairs is None else _pairs(pairs, spaces),
+            None if labels is None else _labels(labels, spaces),
+            None if features is None else _features(features, spaces),
+            bool(partial),
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        return not (len(self.pairs) or self.labels or self.features or self.partial)
+
+    def tags(self, side: int, size: int) -> Array | None:
+        """A row for each point, which differs between two copies wherever what is known of them does."""
+        columns = [known[side] for known in (self.labels, self.features) if known]
+        if len(self.pairs):
+            partners = np.full(size, -1)
+            partners[self.pairs[:, side]] = self.pairs[:, 1 - side]
+            columns.append(partners)
+        return np.column_stack(columns) if columns else None
+
+
+def is_missing(label: Any) -> bool:
+    """Whether a label is None, NaN, or one of pandas' missing values, which have no truth value."""
+    return label is None or (label == label) not in (True, np.True_) if type(label).__name__ != "NAType" else True
+
+
+def in_order(name: str, data: Any, space: MetricMeasureSpace) -> Any:
+    """One entry for each point. A mapping goes by the points' labels, and so does an index if the space has labels."""
+    if isinstance(data, Mapping):
+        nodes = space.nodes
+        if strangers := data.keys() - set(nodes):
+            raise ValueError(f"{name} names {next(iter(strangers))!r}, which is not a point of its space.")
+        return [data.get(node) for node in nodes]
+    if not hasattr(data, "__len__") and not hasattr(data, "shape") or isinstance(data, str):
+        raise ValueError(f"{name} must have an entry for each of {len(space)} points; got {data!r}.")
+    if hasattr(data, "iloc") and data.index.is_unique and space.has_labels:
+        nodes = space.nodes
+        positions = data.index.get_indexer(list(nodes))
+        if positions.min() >= 0:
+            return data.iloc[positions]
+        if row_labels(data):
+            raise ValueError(f"The index of {name} lacks the point {nodes[positions.argmin()]!r}.")
+    if (size := data.shape[0] if hasattr(data, "shape") else len(data)) != len(space):
+        raise ValueError(f"{name} must have an entry for each of {len(space)} points; got {size}.")
+    return to_host(data)
+
+
+def _one_for_each(name: str, data: Any, spaces: Spaces) -> list[Any]:
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise ValueError(f"{name} must be a pair: ({name} of X, {name} of Y). Got {type(data).__name__}.")
+    return [in_order(f"{name}[{side}]", data[side], spaces[side]) for side in (0, 1)]
+
+
+def _pairs(pairs: Any, spaces: Spaces) -> Array:
+    if hasattr(pairs, "items") and not hasattr(pairs, "columns"):
+        lookups = [{node: i for i, node in enumerate(space.nodes)} for space in spaces]
+        items = list(pairs.items())
+        for item in items:
+            for label, lookup, name in zip(item, lookups, "XY"):
+                if label not in lookup:
+                    raise ValueError(f"pairs names {label!r}, which is not a point of {name}.")
+        pairs = [(lookups[0][first], lookups[1][second]) for first, second in items]
+    array = np.asarray(list(pairs) if isinstance(pairs, zip | set) else to_host(pairs), dtype=object)
+    if not array.size:
+        return np.empty((0, 2), dtype=np.int64)
+    whole = all(isinstance(entry, int | float | np.number) and entry % 1 == 0 for entry in array.flat)
+    if array.ndim != 2 or array.shape[1] != 2 or not whole:
+        raise ValueError(
+            "pairs must be a (k, 2) array of whole positions, or a mapping from labels of X to labels of Y; "
+            f"got shape {array.shape}, starting with {array.flat[0]!r}."
+        )
+    array = np.unique(array.astype(np.int64), axis=0)
+    for positions, space, name in zip(array.T, spaces, "XY"):
+        if (outside := (positions < 0) | (positions >= len(space))).any():
+            raise ValueError(f"pairs holds the position {positions[outside][0]}, but {name} has {len(space)} points.")
+    if len(repeats := np.flatnonzero(np.diff(array[:, 0]) == 0)):
+        (i, j), k = array[repeats[0]], array[repeats[0] + 1, 1]
+        raise ValueError(f"pairs sends point {i} of X to both {j} and {k}. Give each point of X one partner.")
+    return array
+
+
+def label_codes(name: str, labels: Any, numbers: dict[Any, int]) -> Array:
+    """Each label's number, or -1 if it is missing. New labels are added to `numbers`."""
+    if getattr(labels, "ndim", 1) != 1:
+        if labels.shape[1:] != (1,):
+            raise ValueError(f"{name} must have one label a point; got shape {labels.shape}.")
+        labels = np.asarray(labels)[:, 0]
+    try:
+        entries = labels.tolist() if hasattr(labels, "tolist") else labels
+        return np.array([-1 if is_missing(label) else numbers.setdefault(label, len(numbers)) for label in entries])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold hashable labels, such as numbers or strings: {error}") from error
+
+
+def _labels(labels: Any, spaces: Spaces) -> tuple[Array, Array] | None:
+    numbers: dict[Any, int] = {}
+    x, y = (label_codes("labels", side, numbers) for side in _one_for_each("labels", labels, spaces))
+    if x.max() < 0 or y.max() < 0:
+        return None
+    if not np.isin(x[x >= 0], y).any():
+        first, second = (list(numbers)[codes.max()] for codes in (x, y))
+        raise ValueError(f"labels have no value in common: X has such as {first!r}, and Y such as {second!r}.")
+    ranks = np.append(np.argsort(np.argsort([repr(label) for label in numbers])), -1)  # Whatever the points' order.
+    return ranks[x], ranks[y]
+
+
+def _features(features: Any, spaces: Spaces) -> tuple[Array, Array]:
+    first, second = _one_for_each("features", features, spaces)
+    x = as_points("features[0]", first)
+    return x, as_new_points("features[1]", as_points("features[1]", second) if np.ndim(second) == 1 else second, x.shape[1], column_names(first))

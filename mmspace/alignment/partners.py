@@ -1,0 +1,149 @@
+"""From a candidate on some of the points to the partners of all of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from mmspace._runtime.threads import parallel_map, row_spans, spans
+from mmspace._runtime.types import Array
+from mmspace.alignment.hints import Hints
+from mmspace.alignment.rounding import one_to_one
+from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
+from mmspace.alignment.structures.distances import P
+
+_SHORTLIST = 12
+_TREE_AXES = 8
+_MOST_WITHOUT_TREE = 2**23
+_TINY = 1e-14
+
+
+class Partners(NamedTuple):
+    """Maps between the points of two sides, with -1 for no partner."""
+
+    f: Array
+    g: Array
+    matches: sparse.csr_array
+    """Each row is a point's probabilities of partners."""
+    confidence: Array
+
+
+def has_twins(features: Features) -> bool:
+    """Whether the points have partners of their own, as opposed to being independent samples of one law.
+
+    Then a point's best partner stands out from the next far more than its nearest neighbour in X does.
+    """
+    x, y = features
+    if min(len(x), len(y)) < 3:
+        return False
+    few = x[:: -(-len(x) // 256)]
+    across, within = (np.sort(-Features(few, others).scores())[:, :3].clip(1e-7) for others in (y, x))
+    leads = np.median(np.log(across[:, 1] / across[:, 0])), np.median(np.log(within[:, 2] / within[:, 1]))
+    if P('SHOW',0): print('twins',leads[0]/leads[1])
+    return bool(leads[0] > P('TW',1.7) * leads[1])
+
+
+def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Array]:
+    """The cheapest few partners of each point of space `side`, and their costs in double precision."""
+    own, other = features[side], features[1 - side]
+    count, everyone, tree = min(_SHORTLIST, len(other)), np.arange(len(other)), None
+    if len(own) * len(other) > _MOST_WITHOUT_TREE and not hints.labels:
+        variances, axes = np.linalg.eigh(np.cov(other[:: -(-len(other) // 2048)].T).reshape(other.shape[1], -1))
+        if variances[-_TREE_AXES:].sum() > 0.98 * variances.sum():
+            axes = axes[:, -_TREE_AXES:].astype(np.float32)
+            tree = KDTree(other @ axes)
+
+    def strip(rows: slice) -> tuple[Array, Array]:
+        allowed: Array | bool = True
+        if tree:
+            cols = tree.query(own[rows] @ axes, count, eps=0.1)[1].reshape(-1, count)
+        else:
+            scores = Features(own[rows], other).scores()
+            hints.forbid(scores, np.arange(len(own))[rows], everyone, -np.inf, side)
+            cols = np.argpartition(scores, -count)[:, -count:].copy()
+            allowed = np.take_along_axis(scores, cols, axis=1) > -np.inf
+        steps = own[rows, None] - other[cols]
+        return cols, np.where(allowed, np.einsum("ijk,ijk->ij", steps, steps).astype(np.float64), np.inf)
+
+    cols, costs = zip(*parallel_map(strip, spans(len(own), 256)))
+    return np.concatenate(cols), np.concatenate(costs)
+
+
+def _soft_least(costs: Array, masses: Array, temperature: float) -> tuple[Array, Array]:
+    """Each row's soft minimum, and the probabilities that attain it."""
+    least = costs.min(axis=1, keepdims=True)
+    weights = masses * np.exp((least - costs) / temperature)
+    totals = weights.sum(axis=1, keepdims=True)
+    return (least - temperature * np.log(totals))[:, 0], weights / totals
+
+
+def _by_features(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
+    level = Level(structure.x.everyone, structure.y.everyone)
+    step, sizes = structure.last_step, (len(structure.x), len(structure.y))
+    found = structure.rescore(candidate, level, step)
+    assert isinstance(found, Features)
+    temperature = step.temperature + step.slack * candidate.residual
+    if known := hints.features(level, candidate):
+        found = Features.joined([(1, found), *((temperature * weight, part) for weight, part in known)])
+    lists = [_shortlists(found, hints, side) for side in (0, 1)]
+    least = [costs.min(axis=1) for _, costs in lists]
+    temperature = structure.last_slack * min(np.median(costs) for costs in least) + _TINY
+    # Half of Sinkhorn's correction. It marks down the hubs that are near to everything, as CSLS does.
+    potentials, shares = [np.zeros(size) for size in sizes], [np.empty(0)] * 2
+    for side in 1, 0, 1, 0:
+        cols, costs = lists[side]
+        masses = level[1 - side].masses[cols] * sizes[1 - side]
+        soft, shares[side] = _soft_least(costs - potentials[1 - side][cols], masses, temperature)
+        potentials[side] = soft / 2
+    best = [(costs - other[cols]).argmin(axis=1)[:, None] for (cols, costs), other in zip(lists, potentials[::-1])]
+    f, g = (np.take_along_axis(cols, k, axis=1)[:, 0] for (cols, _), k in zip(lists, best))
+    own = [np.take_along_axis(costs, k, axis=1)[:, 0] for (_, costs), k in zip(lists, best)]
+    cols, costs = lists[0]
+    # Lowe's ratio, against the rest of the shortlist.
+    others = np.where(np.isfinite(costs) & (cols != f[:, None]), 1 / (costs + _TINY), 0)
+    ratios = own[0] * others.sum(axis=1) / np.maximum((others > 0).sum(axis=1), 1)
+    confidence = np.clip(1 - ratios**2, 0, 1)
+    if hints.partial:
+        f, g = _within_overlap((f, g), own, lists, has_twins(found) and not hints.labels)
+    rows = np.arange(sizes[0]).repeat(cols.shape[1])
+    return Partners(f, g, sparse.csr_array((shares[0].ravel(), (rows, cols.ravel())), sizes), confidence)
+
+
+def _within_overlap(
+    maps: tuple[Array, Array], costs: list[Array], lists: list[tuple[Array, Array]], twins: bool
+) -> list[Array]:
+    """The maps, with -1 for the points that lie outside the other space."""
+    kept = []
+    for side in 0, 1:
+        h, back, around = maps[side], maps[1 - side], lists[1 - side][1]
+        if twins:
+            inside = back[h] == np.arange(len(h))
+        else:  # Such a point is farther from its partner than that partner's own shortlist is.
+            reach = np.where(np.isfinite(around), around, 0).max(axis=1)
+            inside = costs[side] <= P('RE',1.5) * max(len(h) / len(back), 1) * reach[h] + _TINY
+        kept.append(np.where(inside, h, -1))
+    return kept
+
+
+def _by_plan(candidate: Candidate, partial: bool) -> Partners:
+    """For a plan that is already on all points, each of which has one partner at most."""
+    plan = candidate.plan
+    (n, m), f = plan.shape, one_to_one(plan)
+    g = np.full(m, -1)
+    g[f[f >= 0]] = np.flatnonzero(f >= 0)
+    if not partial:
+        lone, free = np.flatnonzero(f < 0), np.flatnonzero(g < 0)
+        lone, free = lone[: len(free)], free[: len(lone)]
+        f[lone], g[free] = free, lone
+        f, g = np.where(f < 0, plan.argmax(axis=1), f), np.where(g < 0, plan.argmax(axis=0), g)
+    # The rounded map has a share of its own, so that it is the likeliest of tied partners.
+    matched = np.flatnonzero(f >= 0)
+    confidence = np.zeros(n)
+    confidence[matched] = np.clip(n * plan[matched, f[matched]], 0, 1)
+    matches = n * plan.astype(np.float64) + sparse.csr_array((1.01 - confidence[matched], (matched, f[matched])), (n, m))
+    return Partners(f, g, sparse.csr_array(matches / matches.sum(axis=1)[:, None]), confidence)
+
+
+def find_partners(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
+    return _by_plan(candidate, hints.partial) if structure.one_to_one else _by_features(structure, hints, candidate)

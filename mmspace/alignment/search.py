@@ -1,0 +1,138 @@
+"""The one loop of the search: score the pairs, assign softly, and rescore by the plan at a lower temperature.
+
+This is graduated assignment (Gold and Rangarajan, 1996), run on several candidates, from coarse levels to fine.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from mmspace.alignment.side import P
+from mmspace.alignment.rounding import largest_entries
+from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.types import Array
+from mmspace.alignment.assignment import assign
+from mmspace.alignment.hints import Hints
+from mmspace.alignment.structures.base import Candidate, Features, Level, Stage, Step, Structure, standardised
+
+DISTINCT = 0.12
+"""Two plans are one candidate unless their images lie this far apart, where unrelated images lie 1 apart."""
+
+_RIVAL = 0.4
+"""A rival's images lie at least this far from the best plan's."""
+
+_HOPELESS = 2.5
+"""A candidate with this many times the least misfit is dropped."""
+
+_ROUNDING = 1e-5
+"""A residual below this is the rounding of single precision."""
+
+_GIVING = 0.5
+"""The strictness with which plans keep to the measure of Y when proportions may differ."""
+
+
+class Search:
+    def __init__(self, structure: Structure, hints: Hints) -> None:
+        self.structure, self.hints = structure, hints
+
+    def run(self) -> list[Candidate]:
+        """The best candidate, and then its rivals. Their plans are sparse."""
+        candidates = []
+        for starts, stage in self.structure.openings():
+            candidates += self._best(parallel_map(lambda s: self._sharpened(s, stage), starts), stage.survivors)  # noqa: B023
+        for stage in self.structure.stages():
+            candidates = parallel_map(lambda c: self._sharpened(c, stage), candidates)  # noqa: B023
+            candidates = self._best(candidates, stage.survivors)
+        limit = (1 + self.structure.tolerance) * min(candidate.misfit for candidate in candidates)
+        rivals = self._best([c for c in candidates if c.misfit <= limit], len(candidates), _RIVAL)
+        self.structure.forget()
+        return [Candidate(c.level, largest_entries(c.plan), c.potentials, c.residual, c.misfit) for c in rivals]
+
+    def _sharpened(self, start: Candidate | Features, stage: Stage) -> Candidate:
+        level = stage.level
+        candidate = start if isinstance(start, Candidate) else self._assigned([(1, start)], None, level, None)
+        for step in stage.steps[:-1]:
+            if stage.settled < 1 and candidate.plan.max(axis=1).sum() >= stage.settled:
+                break
+            candidate = self._step(candidate, level, step, measure=step.slack > 0)
+        return self._step(candidate, level, stage.steps[-1], measure=True)
+
+    def _step(self, before: Candidate, level: Level, step: Step, *, measure: bool) -> Candidate:
+        structure = self.structure
+        found, gain = structure.rescore(before, level, step), 1 / (step.temperature + step.slack * before.residual)
+        parts = [(step.likeness, structure.descriptions(level))] if step.likeness else []
+        if not isinstance(found, Features):
+            found *= gain
+            after = self._assigned(parts, found, level, before)
+            residual = structure.residual(after) if measure else before.residual
+        elif structure.partial:
+            row_costs, col_costs = _nearest_costs(found)
+            after = self._assigned([(gain, found), *parts], None, level, before, _trust(row_costs, col_costs, level))
+            residual = _typical(row_costs, col_costs, level)
+        else:
+            after = self._assigned([(gain, found), *parts], None, level, before)
+            residual = float(found.column_costs(after.plan).sum()) if measure else before.residual
+        after.residual, after.memory = residual, before.memory
+        if measure:
+            after.misfit = (residual + _ROUNDING) * self.hints.surprise(after)
+            if P('DF',0) and level is getattr(structure,'fine',0) and len(level.x.points)==len(structure.middle.x.points): after.misfit*=1+P('DF',0)*structure.descriptions(level).column_costs(after.plan).sum()
+        return after
+
+    def _assigned(
+        self,
+        parts: list[tuple[float, Features]],
+        table: Array | None,
+        level: Level,
+        before: Candidate | None,
+        trust: Array | float = 1.0,
+    ) -> Candidate:
+        """The plan for the sum of a table of scores, the weighted `parts` and the hints."""
+        if everything := [*parts, *self.hints.features(level, before)]:
+            features = Features.joined(everything)
+            if table is None:
+                table = features.scores()
+            else:
+                for rows in row_spans(*table.shape, 2**22):
+                    table[rows] += Features(features.x[rows], features.y).scores()
+        assert table is not None
+        self.hints.forbid(table, level.x.points, level.y.points)
+        warm = before is not None and before.level is level
+        potentials = before.potentials.copy() if before and warm else np.zeros(table.shape[1], np.float32)
+        strictness = min(self.structure.strictness, _GIVING if self.hints.proportions_may_differ else 1)
+        masses = level.x.masses * trust
+        sweeps = self.structure.sweeps * (1 if warm else 2)
+        return Candidate(level, assign(table, masses / masses.sum(), level.y.masses, potentials, strictness, sweeps), potentials)
+
+    def _best(self, candidates: list[Candidate], count: int, apart: float = DISTINCT) -> list[Candidate]:
+        """Up to `count` candidates that lie `apart`, best first. A wholly different one always has a place."""
+        if len(candidates) == 1:
+            return candidates
+        candidates = sorted(candidates, key=lambda candidate: candidate.misfit)
+        candidates = [c for c in candidates if c.misfit <= _HOPELESS * candidates[0].misfit]
+        positions = self.structure.scaled_positions(candidates[0].level.y)
+        images = [c.plan @ positions / c.marginals[0][:, None] for c in candidates]
+
+        def separation(i: int, k: int) -> float:
+            return float(np.sqrt(candidates[i].marginals[0] @ ((images[i] - images[k]) ** 2).sum(axis=1)))
+
+        chosen = [0]
+        for least, most in (max(apart, _RIVAL), min(count, 2)), (apart, count):
+            for k in range(1, len(candidates)):
+                if len(chosen) < most and all(separation(i, k) > least for i in chosen):
+                    chosen.append(k)
+        return [candidates[k] for k in sorted(chosen)]
+
+
+def _nearest_costs(features: Features) -> tuple[Array, Array]:
+    """The cost of the best partner of each point of X, and of each point of Y."""
+    scores = features.scores()
+    return np.maximum(-scores.max(axis=1), 0) + _ROUNDING, np.maximum(-scores.max(axis=0), 0) + _ROUNDING
+
+
+def _typical(row_costs: Array, col_costs: Array, level: Level) -> float:
+    """The geometric mean, which rewards a large overlap as well as a tight one."""
+    return float(np.exp((level.x.masses @ np.log(row_costs) + level.y.masses @ np.log(col_costs)) / 2))
+
+
+def _trust(row_costs: Array, col_costs: Array, level: Level) -> Array:
+    """A weight for each point of X that falls where even its best partner fits badly."""
+    return 1 / (1 + (row_costs / (3 * _typical(row_costs, col_costs, level))) ** 2) + 1e-6

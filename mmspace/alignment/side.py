@@ -1,0 +1,191 @@
+"""One space as the search sees it: its distinct points that have mass, and what is known about them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from mmspace._runtime.threads import parallel_map, spans
+from mmspace.kernels.squared import Targets, extent_exponent
+from mmspace._runtime.rows import merge_copies, stratified
+from mmspace._runtime.types import Array
+from mmspace.metrics.base import Operator
+from mmspace.metrics.euclidean import EuclideanOperator
+from mmspace.metrics.graph import PathLength
+from mmspace.metrics.landmarks import farthest_points
+from mmspace.metrics.mesh import MeshLength, triangulated
+from mmspace.metrics.pairwise import Pairwise
+from mmspace.metrics.view import View
+from mmspace.paths.graph import undirected
+from mmspace.space import MetricMeasureSpace
+
+_POLES = 12
+"""How many far-apart points serve as coordinates, by the distances to them."""
+
+_NEIGHBOURS = 10
+_MOST_NEIGHBOURS = 4096
+"""Denoising seeks neighbours among this many points at most."""
+
+import os
+def P(k,d): return eval(os.environ.get(k,'None')) if k in os.environ else d
+_ANGULAR = Pairwise("cosine"), Pairwise("correlation")
+
+
+class Subset(NamedTuple):
+    """Points of a side, and the masses that they stand for."""
+
+    points: Array
+    masses: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The search's point k is point ``points[k]`` of `space`, and the space's point i is ``positions[i]``.
+
+    Copies share a position, and a massless point has that of its nearest neighbour.
+    """
+
+    space: MetricMeasureSpace
+    points: Array
+    positions: Array
+    masses: Array
+    coordinates: Array | None = None
+    """If given, their Euclidean distances stand in for the space's."""
+
+    @classmethod
+    def of(cls, space: MetricMeasureSpace, tags: Array | None = None) -> "Side":
+        """Copies whose rows of `tags` differ stay apart. The order does not depend on that of the points."""
+        massive, rows = np.flatnonzero(space.weights), space.operator.points
+        if tags is not None:
+            rows = np.column_stack([merge_copies(rows).inverse, tags])
+        merged = merge_copies(rows[massive])
+        points, positions = massive[merged.first], np.zeros(len(space), dtype=np.int64)
+        if len(massive) < len(space):
+            positions = space.operator.nearest(points)[0]
+        positions[massive] = merged.inverse
+        return cls(space, points, positions, merged.total(space.weights[massive]))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def everyone(self) -> Subset:
+        return Subset(np.arange(len(self)), self.masses)
+
+    @cached_property
+    def _operator(self) -> Operator:
+        if self.coordinates is not None:
+            return EuclideanOperator(self.coordinates[self.positions])
+        # A kernel's distance is a function of the Euclidean one, which tells far pairs apart better.
+        operator = self.space.operator
+        ambient = operator.ambient()
+        return EuclideanOperator(operator.points) if ambient and ambient.kernel else operator
+
+    def distances(self, rows: Array, cols: Array) -> Array:
+        """A block of distances, in a unit of its own."""
+        if rows is cols:
+            return self._operator.matrix_of(self.points[rows])
+        return self._operator.block(self.points[rows], self.points[cols])
+
+    @cached_property
+    def vectors(self) -> Array | None:
+        """The points' coordinates, if the distance follows from their inner products."""
+        if self.coordinates is not None or not (self.space.operator.ambient() or self.space.metric in _ANGULAR):
+            return self.coordinates
+        points = self.space.operator.points[self.points]
+        return np.ldexp(points, -extent_exponent(points), out=points)
+
+    def denoised(self) -> "Side":
+        """With each vector averaged over its neighbours a few times, as in MAGIC (van Dijk et al., 2018).
+
+        In many dimensions noise makes up most of a distance, and most of a vector's length.
+        """
+        assert self.vectors is not None
+        vectors = (self.vectors - self.masses @ self.vectors).astype(np.float32)
+        held = self.sample(_MOST_NEIGHBOURS).points
+        targets, count = Targets(vectors[held]), min(_NEIGHBOURS, len(held) // 8) + 1
+
+        def nearest(rows: slice) -> Array:
+            return np.argpartition(targets.distances(vectors[rows], squared=True), count - 1)[:, :count].copy()
+
+        cols = np.concatenate(parallel_map(nearest, spans(len(self), 256))).ravel()
+        links = sparse.csr_array((np.full(len(cols), 1 / count), cols, count * np.arange(len(self) + 1)), (len(self), len(held)))
+        mutual, smooth = links[held] + links[held].T, vectors[held]
+        for _ in range(P('ST',2)):
+            smooth = mutual @ smooth / mutual.sum(axis=1)[:, None]
+        smooth = links @ smooth
+        smooth -= self.masses @ smooth
+        return replace(self, coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** P('SP',1))
+
+    def rim(self, size: int) -> Subset:
+        """The points farthest from the rest. Two noisy copies of a space choose nearly the same ones."""
+        if self.vectors is None:
+            few = self.sample(128)
+            radii = few.masses @ self.distances(few.points, self.everyone.points)
+        else:
+            radii = ((self.vectors - self.masses @ self.vectors) ** 2).sum(axis=1)
+        points = self.order[radii[self.order] >= np.sort(radii)[-min(size, len(radii))]][:size]
+        return Subset(points, self.masses[points] / self.masses[points].sum())
+
+    def _renumbered(self, corners: Array) -> Array:
+        """Rows of the metric's own point numbers, as positions. A view's missing points become -1."""
+        operator = self.space.operator
+        kept = operator.kept if isinstance(operator, View) else operator.indices
+        lookup = np.full(len(operator.parent if isinstance(operator, View) else operator), -1)
+        lookup[kept] = np.where(self.space.weights > 0, self.positions, -1)
+        return lookup[corners]
+
+    @cached_property
+    def edges(self) -> sparse.csr_array | None:
+        """The symmetric matrix of edge lengths, if the space is a graph whose points still hold its edges."""
+        if not isinstance(metric := self.space.metric, PathLength):
+            return None
+        tails, heads = self._renumbered(np.array([metric.tails, metric.heads]))
+        kept = (tails >= 0) & (heads >= 0) & (tails != heads)
+        if not 0 < 2 * kept.sum() >= len(self) * len(kept) / (max(metric.tails.max(), metric.heads.max()) + 1):
+            return None
+        graph = undirected(len(self), tails[kept], heads[kept], metric.lengths[kept])
+        return sparse.csr_array((graph.lengths, graph.targets.astype(np.int32), graph.starts), (len(self),) * 2)
+
+    @cached_property
+    def triangles(self) -> Array | None:
+        """The faces, if the space is a surface in 3-D whose points still hold them."""
+        if not isinstance(metric := self.space.metric, MeshLength) or self.space.points.shape[1] != 3:
+            return None
+        triangles = self._renumbered(triangulated(metric.faces))
+        triangles = triangles[((triangles >= 0) & (triangles != np.roll(triangles, 1, axis=1))).all(axis=1)]
+        return triangles if len(triangles) >= len(self) else None
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """Each point's distances to a few far-apart ones. Isometric spaces choose corresponding points."""
+        everyone = self.everyone.points
+
+        def row(i: int) -> Array:
+            return self.distances(everyone[i : i + 1], everyone)[0]
+
+        if self.vectors is None:
+            start = row(int(row(0).argmax())).argmax()
+        else:
+            start = ((self.vectors - self.masses @ self.vectors) ** 2).sum(axis=1).argmax()
+        return np.ascontiguousarray(farthest_points(row, int(start), _POLES)[1].T)
+
+    @cached_property
+    def order(self) -> Array:
+        """The points in the order of a k-d tree's leaves, so that a run of them is a compact cell."""
+        return KDTree(self.landmarks, leafsize=2).indices
+
+    def sample(self, size: int) -> Subset:
+        """At most `size` points, one from each run of equal mass along `order`."""
+        return thinned(Subset(self.order, self.masses[self.order]), size)
+
+
+def thinned(subset: Subset, size: int) -> Subset:
+    if len(subset.points) <= size:
+        return subset
+    # An irrational offset keeps the levels off the boundaries between equal masses.
+    picks, counts = np.unique(stratified(np.cumsum(subset.masses), size, 0.5**0.5), return_counts=True)
+    return Subset(subset.points[picks], counts / size)

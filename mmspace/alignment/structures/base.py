@@ -1,0 +1,173 @@
+"""What the search asks of a pair of spaces."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.rows import stratified
+from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.types import Array
+from mmspace.alignment.assignment import product
+from mmspace.alignment.side import Side, Subset
+
+
+class Level(NamedTuple):
+    """The points of X and of Y between which a plan is held."""
+
+    x: Subset
+    y: Subset
+
+
+class Features(NamedTuple):
+    """A row for each point of a level. Pairing two points costs the squared distance between their rows."""
+
+    x: Array
+    y: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[float | Array, "Features"]]) -> "Features":
+        """The features whose cost is the weighted sum of the parts' costs. A weight may be one a column."""
+        x, y = (
+            np.hstack([np.sqrt(np.float32(weight)) * part[side] for weight, part in parts], dtype=np.float32)
+            for side in (0, 1)
+        )
+        return cls(x, y)
+
+    def scores(self) -> Array:
+        """The table of minus the costs."""
+        x, y = self
+        left = np.column_stack([2 * x, -np.einsum("ij,ij->i", x, x), np.ones(len(x), x.dtype)])
+        right = np.column_stack([y, np.ones(len(y), y.dtype), -np.einsum("ij,ij->i", y, y)])
+        return product(left, right.T)
+
+    def column_costs(self, plan: Any) -> Array:
+        """What each column adds to the cost of a plan."""
+        x, y = self
+        return np.maximum(plan.sum(axis=1) @ x**2 + plan.sum(axis=0) @ y**2 - 2 * (x * product(plan, y)).sum(axis=0), 0)
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A plan in the course of the search. At the end it is made sparse."""
+
+    level: Level
+    plan: Any
+    potentials: Array
+    residual: float = 1.0
+    """The plan's mean cost under the structure."""
+    misfit: float = np.inf
+    """The same, raised by what goes against the hints. Candidates are ranked by it."""
+    memory: list[Array] = field(default_factory=list)
+    """What a structure carries from one step to the next."""
+
+    @cached_property
+    def marginals(self) -> tuple[Array, Array]:
+        return self.plan.sum(axis=1), self.plan.sum(axis=0)
+
+
+class Step(NamedTuple):
+    """One rescoring. The structure's costs are divided by ``temperature + slack * residual``."""
+
+    temperature: float
+    slack: float = 0.0
+    likeness: float = 0.0
+    """The weight of the points' descriptions."""
+    rank: int = 0
+    """How many coordinates the structure uses."""
+
+
+class Stage(NamedTuple):
+    """Steps on one level, after which the best few distinct candidates go on."""
+
+    level: Level
+    steps: Sequence[Step]
+    survivors: int
+    settled: float = 1.0
+    """Once a row's largest entry holds this share of it on average, only the last step is taken."""
+
+
+class Opening(NamedTuple):
+    """First plans, or first scores as features on the stage's level, and the stage that they must come through."""
+
+    starts: Sequence[Features | Candidate]
+    stage: Stage
+
+
+class Structure(ABC):
+    """What two spaces of one kind know best about their points, and the effort that suits them."""
+
+    strictness = 1.0
+    """How strictly plans keep to the measure of Y, unless hints say that proportions may differ."""
+
+    sweeps = 3
+    """Sinkhorn's sweeps in a step."""
+
+    tolerance = 0.25
+    """A candidate is a rival if its misfit is within this share of the least."""
+
+    one_to_one = False
+    """Whether plans are on all points, and are rounded to a matching. Otherwise `last_step` extends them."""
+
+    last_step = Step(1e-5, slack=0.3)
+
+    last_slack = 0.5
+    """How soft the final matches are, as a share of a typical one's cost."""
+
+    def __init__(self, x: Side, y: Side, partial: bool) -> None:
+        """`partial` asks the search to discount the points whose best partners fit badly."""
+        self.x, self.y, self.partial = x, y, partial
+
+    @abstractmethod
+    def openings(self) -> list[Opening]: ...
+
+    def stages(self) -> list[Stage]:
+        """The stages that the survivors of all openings then go through together."""
+        return []
+
+    def descriptions(self, level: Level) -> Features:
+        """What an isometry keeps of each point by itself. It is asked for only by steps with some `likeness`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features | Array:
+        """How well each pair of points of `level` agrees with a plan: as features, or as a new table of scores."""
+
+    def residual(self, candidate: Candidate) -> float:
+        """The cost of a plan, for a structure that rescores by tables."""
+        raise NotImplementedError
+
+    def positions(self, points: Array) -> Array:
+        """Smooth coordinates for points of Y, in which two plans are told apart."""
+        return self.y.landmarks[points]
+
+    def scaled_positions(self, subset: Subset) -> Array:
+        """`positions`, such that two unrelated points lie about 1 apart."""
+        positions = self.positions(subset.points)
+        return (standardised(positions, subset.masses) / np.sqrt(2 * positions.shape[1])).astype(np.float32)
+
+    def forget(self) -> None:
+        """Free the tables that only the search needs."""
+
+
+def standardised(columns: Array, masses: Array, reference: Array | None = None) -> Array:
+    """Shifted and scaled so that `reference`, by default the columns themselves, has mean 0 and variance 1.
+
+    A column that is constant but for rounding becomes 0.
+    """
+    reference, masses = columns if reference is None else reference, masses / masses.sum()
+    means = masses @ reference
+    spreads = np.sqrt(masses @ (reference - means) ** 2)
+    return (columns - means) / np.where(spreads > 1e-5 * np.abs(means), spreads, np.inf)
+
+
+def order_statistics(distances: Array, masses: Array) -> Array:
+    """Standardised quantiles of each row of a square table: close together at both ends, where rows differ most."""
+    shares = np.concatenate([np.geomspace(1 / len(masses), 0.5, 24), 1 - np.geomspace(4 / len(masses), 0.5, 7)])
+    cols = stratified(np.cumsum(masses), len(masses)) if np.ptp(masses) > 1e-9 * masses.max() else slice(None)
+    ranks = np.clip((shares * len(masses) + 1e-6).astype(int), 0, len(masses) - 1)
+    strips = parallel_map(lambda s: np.sort(distances[s, cols])[:, ranks], row_spans(*distances.shape))
+    return standardised(np.concatenate(strips), masses) / np.sqrt(len(ranks))

@@ -1,0 +1,191 @@
+"""Graphs, by their adjacency. One stray edge changes many shortest paths, but few neighbourhoods.
+
+The scores are mean-field messages for a model in which each neighbour of a node is, with some probability, the
+partner of a neighbour of the node's own partner, and otherwise any node, in proportion to its degree.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mmspace.alignment.rounding import one_to_one
+from mmspace._runtime.compile import formula, kernel, vector_loop
+from mmspace._runtime.settings import reserve
+from mmspace._runtime.threads import parallel_map, spans
+from mmspace._runtime.types import Array
+from mmspace.alignment.side import Side, Subset
+from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure, standardised
+from mmspace.alignment.structures.distances import P
+
+_KEPT_SHARE = np.float32(0.9)
+"""The model's probability that an edge has a partner."""
+
+_SETTLED = 0.97
+_STRIP = 128
+
+
+class _Rows(NamedTuple):
+    """A sparse matrix in compressed rows, as kernels take it."""
+
+    starts: Array
+    targets: Array
+    values: Array
+
+
+@formula
+def _log(x: np.float32) -> np.float32:
+    """``log(x)`` to five digits, in a form that vectorises."""
+    bits = np.float32(x).view(np.int32)
+    exponent = np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23)  # The constant is the root of 1/2.
+    mantissa = np.int32(bits - np.int32(exponent << np.int32(23))).view(np.float32)
+    z = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    series = np.float32(2) + z * z * (np.float32(0.6666667) + z * z * np.float32(0.41))
+    return np.float32(np.int32(exponent)) * np.float32(0.69314718) + z * series
+
+
+@vector_loop
+def _combine(matrix: _Rows, i: int, table: Array, logarithm: bool, out: Array) -> None:
+    out[:] = 0
+    for e in range(matrix.starts[i], matrix.starts[i + 1]):
+        row, value = table[matrix.targets[e]], matrix.values[e]
+        for j in range(len(out)):
+            out[j] += value * row[j]
+    if logarithm:
+        for j in range(len(out)):
+            out[j] = _log(np.float32(1) - _KEPT_SHARE + _KEPT_SHARE * out[j])
+
+
+@kernel
+def _multiply(matrix: _Rows, first: int, table: Array, logarithm: bool, out: Array) -> None:
+    """Rows of ``matrix @ table``, from `first` on; or the logarithms of the likelihood ratios that they give."""
+    for i in range(len(out)):
+        _combine(matrix, first + i, table, logarithm, out[i])
+
+
+@kernel
+def _common_neighbours(starts: Array, targets: Array) -> Array:
+    """For each edge, the triangles that hold it."""
+    counts, marks = np.zeros(len(targets)), np.full(len(starts), -1)
+    for u in range(len(starts) - 1):
+        for e in range(starts[u], starts[u + 1]):
+            marks[targets[e]] = u
+        for e in range(starts[u], starts[u + 1]):
+            for k in range(starts[targets[e]], starts[targets[e] + 1]):
+                counts[e] += marks[targets[k]] == u
+    return counts
+
+
+class _Graph:
+    def __init__(self, side: Side) -> None:
+        assert side.edges is not None
+        self.size, self.lengths = len(side), side.edges.data / (side.edges.data.mean() or 1)
+        self.starts, self.targets = side.edges.indptr.astype(np.int64), side.edges.indices.astype(np.uint32)
+        self.degrees = np.diff(self.starts)
+        self.owners = np.arange(self.size).repeat(self.degrees)
+        self.triangles = _common_neighbours(self.starts, self.targets)
+        # The edges of a clique all say the same thing, so each counts for less.
+        weights = (1 + self.triangles) ** -P('GT',0.4)
+        strengths = self.totals(weights)
+        chances = (strengths + 0.3) / (strengths + 0.3).sum()
+        self.odds = self._rows(weights / strengths[self.owners] / chances[self.targets])
+        self.votes = self._rows(weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -P('GP',0.33))
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.lengths) > 1e-9)
+
+    @property
+    def is_regular(self) -> bool:
+        return bool(self.degrees.std() < 0.1 * self.degrees.mean())
+
+    @property
+    def first_edge(self) -> tuple[Array, Array]:
+        return self.owners[:1], self.targets[:1].astype(np.int64)
+
+    def _rows(self, values: Array) -> _Rows:
+        return _Rows(self.starts, self.targets, values.astype(np.float32))
+
+    def totals(self, values: Array) -> Array:
+        """The sum over each node's edges."""
+        return np.bincount(self.owners, values, self.size)
+
+    def counts(self) -> Array:
+        """Degree, triangles and clustering, the neighbours' means of the first and last, and the mean length."""
+        degrees, triangles, share = self.degrees, self.totals(self.triangles), 1 / np.maximum(self.degrees, 1)
+        clustering = triangles / np.maximum(degrees * (degrees - 1), 1)
+        logs = np.log1p([degrees, triangles, share * self.totals(degrees[self.targets])])
+        lengths = share * self.totals(np.log(self.lengths + 1e-3) - np.log(1 + 1e-3))
+        columns = np.column_stack([*logs, clustering, share * self.totals(clustering[self.targets]), lengths])
+        # Where triangles are rare they are chance, and must not be blown up to the others' spread.
+        spreads = np.maximum(columns.std(axis=0), P('GF',[0.1, 1.0, 0.1, 0.2, 0.2, 0.1]))
+        return (columns - columns.mean(axis=0)) / (np.sqrt(5) * spreads)
+
+
+def _times(matrix: _Rows, table: Array, rows: slice | None = None, *, logarithm: bool = False) -> Array:
+    rows = rows or slice(0, len(matrix.starts) - 1)
+    out = np.empty((rows.stop - rows.start, table.shape[1]), np.float32)
+    _multiply(matrix, rows.start, np.ascontiguousarray(table), logarithm, out)
+    return out
+
+
+class Graphs(Structure):
+    """The search starts from the nodes' local counts, or else from the `seeds`."""
+
+    sweeps = P('GW',4)
+    tolerance = 0.1
+    one_to_one = True
+
+    def __init__(self, x: Side, y: Side) -> None:
+        super().__init__(x, y, partial=False)
+        reserve(16 * len(x) * len(y), f"Aligning graphs of {len(x)} and {len(y)} nodes")
+        self.graphs = _Graph(x), _Graph(y)
+        self.seeds: list[Features | Candidate] = []
+        self.level = Level(*(Subset(side.everyone.points, np.full(len(side), 1 / len(side))) for side in (x, y)))
+
+    def openings(self) -> list[Opening]:
+        count = P('GN',36)
+        gains, weights = np.geomspace(P('G0',0.3), P('G1',2.5), count), np.linspace(P('GL',2.), 0, count)
+        steps = [Step(1 / gain, likeness=weight) for gain, weight in zip(gains, weights)]
+        if self.seeds:
+            return [Opening(self.seeds, Stage(self.level, steps[2 * count // 3 :], len(self.seeds), settled=_SETTLED))]
+        start = Features.joined([(weights[0], self._descriptions)])
+        return [Opening([start], Stage(self.level, steps, 1, settled=_SETTLED))]
+
+    @cached_property
+    def _descriptions(self) -> Features:
+        return Features(*(graph.counts() for graph in self.graphs))
+
+    def forget(self) -> None:
+        self.seeds = []
+
+    def descriptions(self, level: Level) -> Features:
+        return self._descriptions
+
+    def rescore(self, candidate: Candidate, level: Level, step: Step) -> Array:
+        (x, y), plan = self.graphs, candidate.plan
+        odds_x, odds_y = (g.odds._replace(values=g.odds.values * np.float32(size)) for g, size in ((x, y.size), (y, x.size)))
+        evidence, scores, strips = np.empty_like(plan), np.empty_like(plan), spans(len(plan), _STRIP)
+
+        def weigh(rows: slice) -> None:
+            evidence[rows] = _times(odds_y, plan[rows].T, logarithm=True).T
+
+        def gather(rows: slice) -> None:
+            back = _times(y.votes, _times(odds_x, plan, rows, logarithm=True).T)
+            np.add(_times(x.votes, evidence, rows), back.T, out=scores[rows])
+
+        parallel_map(weigh, strips)
+        parallel_map(gather, strips)
+        return scores
+
+    def residual(self, candidate: Candidate) -> float:
+        """The share of the edges that have no partner under the plan. Partners of unlike lengths count less."""
+        (x, y), f = self.graphs, one_to_one(candidate.plan)
+        edges = y.owners * y.size + y.targets
+        order = np.argsort(edges)
+        wanted = np.where((f[x.owners] >= 0) & (f[x.targets] >= 0), f[x.owners] * y.size + f[x.targets], -1)
+        found = order[np.minimum(np.searchsorted(edges, wanted, sorter=order), len(edges) - 1)]
+        lengths = np.array([x.lengths, y.lengths[found]]) + 1e-3
+        kept = (edges[found] == wanted) @ (lengths.min(axis=0) / lengths.max(axis=0))
+        return 1 - 2 * kept / (len(x.targets) + len(y.targets))

@@ -1,0 +1,146 @@
+"""Triangle meshes, by their eigenfunctions, their curvature and the rigid motions of their patches.
+
+The eigenfunctions give a functional map whose rank grows, as in ZoomOut (Melzi et al., 2019). They cannot tell left
+from right, but the patches can, since each must go over by a rotation and keep its outside out.
+"""
+
+import numpy as np
+
+from mmspace._runtime.threads import parallel_map
+from mmspace._runtime.types import Array
+from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
+from mmspace.alignment.assignment import product
+from mmspace.alignment.side import Side, Subset
+from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
+from mmspace.alignment.structures.distances import P
+from mmspace.alignment.structures.geometry import Surface
+from mmspace.metrics.landmarks import farthest_points
+
+FEWEST_VERTICES = 40
+
+_COARSE, _MIDDLE, _FINE = 400, 1000, 2000
+_RANK = P('MR',100)
+_ANCHORS, _ANCHORINGS = 8, P('MK',32)
+_PATCHES, _PATCH_RADIUS = 100, 0.06
+
+# What a unit of each counts for, on surfaces of unit area, beside eigenfunctions of total variance 1.
+_CURVATURE, _POSITION, _NORMAL, _BEARING = P('MC',0.2), P('MP',12.0), P('MN',0.5), 0.1
+
+
+class _Shape:
+    """A surface, with three nested sets of evenly spread points."""
+
+    def __init__(self, side: Side) -> None:
+        assert side.triangles is not None
+        self.surface = surface = Surface(side.space.points[side.points], side.triangles)
+        self.vertices, self.normals = surface.vertices.astype(np.float32), surface.normals.astype(np.float32)
+        self.basis, self.curvatures = surface.eigenfunctions(min(_RANK, len(side) // 3)), surface.curvatures()
+        # Near points are as far apart in space as along the surface, unless they face different ways.
+        spread = np.column_stack([self.vertices, 0.01 * self.normals, 0.02 * self.basis[:, :8]])
+        norms, start = np.einsum("ij,ij->i", spread, spread), int(np.abs(self.basis[:, 1]).argmax())
+        nearest, cells, chosen, self.subsets = np.full(len(side), np.inf), np.zeros(len(side), int), [], {}
+        for k in range(min(_FINE, len(side))):
+            chosen.append(int(nearest.argmax()) if k else start)
+            squares = norms - 2 * (spread @ spread[chosen[-1]]) + norms[chosen[-1]]
+            squares[chosen[-1]] = -1
+            cells[squares < nearest] = k
+            np.minimum(nearest, squares, out=nearest)
+            for size in _COARSE, _MIDDLE, _FINE:
+                if k + 1 == min(size, len(side)):
+                    self.subsets[size] = Subset(np.array(chosen), np.bincount(cells, surface.masses))
+        points = self.subsets[_COARSE].points
+        rows = side.distances(points, side.everyone.points)
+        rows *= self._unit(side)
+        self.distances, self.bearings = np.ascontiguousarray(rows[:, points]), surface.bearings(points, rows)
+        radius = max(_PATCH_RADIUS, np.sqrt(4 / len(side)))
+        self.patches = np.exp(-np.minimum((rows[:_PATCHES] / radius) ** 2, 18)).astype(np.float32)
+
+    def _unit(self, side: Side) -> float:
+        """What takes the side's distances to those on the surface of unit area."""
+        tails, heads = self.surface.triangles[:16, :2].T
+        lengths = np.linalg.norm(self.vertices[tails] - self.vertices[heads], axis=1)
+        return float(lengths.sum() / side.distances(tails, heads).trace())
+
+    def seen_from(self, anchors: Array, weight: float, scale: float = 1.0) -> Array:
+        """The coarse points' distances to some of them, and the sines between the bearings, which a mirror negates."""
+        bearings, (i, j) = self.bearings[:, anchors], np.triu_indices(len(anchors), 1)
+        sines = (bearings[:, i].conj() * bearings[:, j]).imag
+        return np.column_stack([scale * self.distances[:, anchors], weight * sines]).astype(np.float32)
+
+    def moved(self, held: Subset, images: Array, normals: Array, points: Array) -> tuple[Array, Array]:
+        """Where `points` and their normals go, if each patch moves rigidly as near as it can to its `images`."""
+        weights, own = self.patches[:, held.points] * held.masses, self.vertices[held.points]
+        weights /= weights.sum(axis=1, keepdims=True)
+        centres, targets = weights @ own, weights @ images
+        moments = own[:, :, None] * images[:, None] + np.float32(1e-3) * self.normals[held.points, :, None] * normals[:, None]
+        left, _, right = np.linalg.svd((weights @ moments.reshape(-1, 9)).reshape(-1, 3, 3) - centres[:, :, None] * targets[:, None])
+        left[:, :, 2] *= np.sign(np.linalg.det(left @ right))[:, None]
+        rotations = left @ right
+        shares = self.patches[:, points].T ** 2
+        shares /= shares.sum(axis=1, keepdims=True)
+        blended = (shares @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
+        shifts = shares @ (targets - np.einsum("ki,kij->kj", centres, rotations))
+        return np.einsum("ni,nij->nj", self.vertices[points], blended) + shifts, np.einsum("ni,nij->nj", self.normals[points], blended)
+
+
+class Surfaces(Structure):
+    strictness = 0.5
+    tolerance = 0.06
+    last_step = Step(0.05, rank=_RANK)
+    last_slack = 0.1
+
+    def __init__(self, x: Side, y: Side, partial: bool) -> None:
+        super().__init__(x, y, partial)
+        self.shapes = parallel_map(_Shape, (x, y))
+        self.levels = {size: Level(*(shape.subsets[size] for shape in self.shapes)) for size in (_COARSE, _MIDDLE, _FINE)}
+
+    def _placed(self, found: Anchoring) -> Features:
+        """By the anchors, and then twice by more points whose images those gave."""
+        x, y = self.shapes
+        features = Features(x.seen_from(found.sources, _BEARING), y.seen_from(found.images, _BEARING, found.scale))
+        first = np.arange(16)
+        for _ in range(P('MA',2)):
+            scores = features.scores()
+            sources, images = np.append(first, scores[:, first].argmax(axis=0)), np.append(scores[first].argmax(axis=1), first)
+            halves = [
+                Features(x.seen_from(sources[half], _BEARING / 2), y.seen_from(images[half], _BEARING / 2, found.scale))
+                for half in (first, first + len(first))
+            ]
+            features = Features.joined([(1, half) for half in halves])
+        return Features.joined([(125, features)])
+
+    def openings(self) -> list[Opening]:
+        (x, y), level = self.shapes, self.levels[_COARSE]
+        search = search_overlaps if self.partial else search_anchors
+        found = search(x.distances, level.x.masses, y.distances, level.y.masses, _ANCHORINGS, n_anchors=_ANCHORS, width=512)
+        steps = [Step(P('MT',0.15), rank=rank) for rank in range(15, 51, 5)]
+        return [Opening(parallel_map(self._placed, found), Stage(level, steps, 4))]
+
+    def stages(self) -> list[Stage]:
+        return [
+            Stage(self.levels[_MIDDLE], [Step(P('MU',0.07), rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)], 2),
+            Stage(self.levels[_FINE], [self.last_step] * P('MF',4), 2),
+        ]
+
+    def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
+        (x, y), held, masses = self.shapes, candidate.level, candidate.marginals[0]
+        rank = min(step.rank, x.basis.shape[1], y.basis.shape[1])
+        known = np.hstack([y.vertices[held.y.points], y.normals[held.y.points], y.basis[held.y.points, :rank]])
+        sums = product(candidate.plan, known)
+        left, agreement, right = np.linalg.svd(x.basis[held.x.points, :rank].T @ sums[:, 6:])
+        weights, (i, j) = np.sqrt(agreement / rank), (subset.points for subset in level)
+        means = sums[:, :6] / masses[:, None]
+        positions, normals = x.moved(Subset(held.x.points, masses), means[:, :3], means[:, 3:], i)
+        # Patches say little until the map is good enough to fit them to.
+        belief = 0.25 if step.rank <= 50 else 1.0
+        return Features.joined(
+            [
+                (1, Features(x.basis[i, :rank] @ (left * weights), y.basis[j, :rank] @ (right.T * weights))),
+                (_CURVATURE**2, Features(x.curvatures[i], y.curvatures[j])),
+                (belief * _POSITION**2, Features(positions, y.vertices[j])),
+                (belief * _NORMAL**2, Features(normals, y.normals[j])),
+            ]
+        )
+
+    def positions(self, points: Array) -> Array:
+        return self.shapes[1].basis[points, 1:12]

@@ -1,11 +1,11 @@
 """Match, compare and cluster metric measure spaces."""
 
-from mmspace.alignment.result import Alignment
-from mmspace.alignment.solve import align
 from mmspace import datasets, studies
 from mmspace._runtime.settings import configure
 from mmspace._runtime.tasks import TaskError
 from mmspace._runtime.types import ConvergenceWarning
+from mmspace.alignment.result import Alignment
+from mmspace.alignment.solve import align
 from mmspace.clustering.barycenters import Barycenters, wasserstein_kmeans
 from mmspace.clustering.cells import Voronoi, hausdorff, kmeans_cost, voronoi
 from mmspace.clustering.compare import KMeansComparison, compare_kmeans
@@ -18,6 +18,7 @@ from mmspace.clustering.stability import Stability, StabilityAt, stability
 from mmspace.datasets.percolation import percolation_ball
 from mmspace.gromov.bounds import MemoliBounds, memoli_bounds
 from mmspace.gromov.coupling import Coupling
+from mmspace.gromov.fused import fused_gromov_wasserstein
 from mmspace.gromov.hausdorff import GromovHausdorff, gromov_hausdorff
 from mmspace.gromov.measurements.distortion import cycle_loss, distortion, lipschitz_constant
 from mmspace.gromov.measurements.isometry import Convergence, Isometry, check_convergence, check_isometry
@@ -109,6 +110,7 @@ __all__ = [
     "delta_net",
     "distortion",
     "frechet_means",
+    "fused_gromov_wasserstein",
     "gmmd",
     "gmmd_loss",
     "gromov_hausdorff",

@@ -142,6 +142,8 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         The second data set. Or leave it out, and pass it to `fit` as y.
     metric
         One metric, or a pair for the two data sets. The default is `KernelInduced`.
+    pairs, labels, features, partial
+        What is known of the two data sets, as in `mmspace.align`. `fit` takes the first three too, in their place.
     normalize
         Whether to scale both spaces to diameter 1, for metrics that depend on the units.
     penalty, kernel, maps, n_init, max_iter, tol, device
@@ -168,6 +170,10 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         target: Any = None,
         *,
         metric: Any = None,
+        pairs: Any = None,
+        labels: Any = None,
+        features: Any = None,
+        partial: bool = False,
         normalize: bool = True,
         penalty: Any = None,
         kernel: Any = None,
@@ -179,11 +185,16 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         random_state: Any = None,
     ) -> None:
         self.target, self.metric, self.normalize, self.penalty = target, metric, normalize, penalty
+        self.pairs, self.labels, self.features, self.partial = pairs, labels, features, partial
         self.kernel, self.maps, self.n_init, self.max_iter, self.tol = kernel, maps, n_init, max_iter, tol
         self.device, self.random_state = device, random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        X, target = validate_data(self, X), y if self.target is None else self.target
+    def fit(
+        self, X: Any, y: Any = None, *, pairs: Any = None, labels: Any = None, features: Any = None
+    ) -> Self:
+        checked = validate_data(self, X)
+        X = X if hasattr(X, "iloc") else checked  # A frame's index names its points.
+        target = y if self.target is None else self.target
         if target is None:
             raise ValueError(
                 "GMMDAligner requires y to be passed, but the target y is None. Pass the second data set."
@@ -195,6 +206,10 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         self.matching_ = gmmd(
             *map(space, (X, target), as_pair("metric", self.metric)),
+            pairs=self.pairs if pairs is None else pairs,
+            labels=self.labels if labels is None else labels,
+            features=self.features if features is None else features,
+            partial=self.partial,
             penalty=self.penalty,
             kernel=self.kernel,
             maps=self.maps,

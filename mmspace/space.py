@@ -99,12 +99,18 @@ class MetricMeasureSpace:
         indices 0, ..., n - 1.
         """
         metric = checked_matrix(matrix)
-        space = cls._on_indices(len(metric.matrix), metric, weights) if points is None else cls(points, metric, weights)
+        space = (
+            cls._on_indices(len(metric.matrix), metric, weights)
+            if points is None
+            else cls(points, metric, weights)
+        )
         space._labels = space._labels or row_labels(matrix)
         return space
 
     @classmethod
-    def from_graph(cls, graph: Any, weights: Any = None, *, length: str | None = "weight", connect: bool = False) -> Self:
+    def from_graph(
+        cls, graph: Any, weights: Any = None, *, length: str | None = "weight", connect: bool = False
+    ) -> Self:
         """The nodes of a connected, undirected graph, with the lengths of shortest paths.
 
         The points are the indices 0, ..., n - 1, and `nodes` keeps the labels. Of parallel edges, the
@@ -407,7 +413,9 @@ def check_space(name: str, space: Any) -> MetricMeasureSpace:
     return space
 
 
-def as_space(name: str, data: Any, metric: Metric | None = None, *, connect: bool = False) -> MetricMeasureSpace:
+def as_space(
+    name: str, data: Any, metric: Metric | None = None, *, connect: bool = False
+) -> MetricMeasureSpace:
     """A space as it is; a networkx graph; a mesh, with area weights; or bare points under `metric`."""
     if isinstance(data, MetricMeasureSpace):
         return data

@@ -13,10 +13,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 from mmspace._runtime.settings import settings
+from mmspace._runtime.types import Array
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -142,3 +144,18 @@ def spans(stop: int, size: int, start: int = 0) -> list[slice]:
 def row_spans(n_rows: int, n_cols: int, entries: int = 2**17) -> list[slice]:
     """Slices of rows, each of about `entries` entries."""
     return spans(n_rows, entries // max(n_cols, 1))
+
+
+def threaded_product(left: Array, right: Array) -> Array:
+    """The matrix product, on all threads if it is large. Either factor may be sparse."""
+    if (
+        not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray))
+        or left.size * right.shape[1] < 2**24
+    ):
+        return left @ right
+    out = np.empty((len(left), right.shape[1]), np.result_type(left, right))
+    if len(left) >= right.shape[1]:
+        parallel_map(lambda s: np.matmul(left[s], right, out=out[s]), spans(len(left), 256))
+    else:
+        parallel_map(lambda s: np.matmul(left, right[:, s], out=out[:, s]), spans(right.shape[1], 256))
+    return out

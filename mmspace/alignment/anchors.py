@@ -4,7 +4,6 @@ A few far-apart *anchors* of X are matched into Y one at a time, by a beam searc
 them. Every other point is then placed by its distances to the anchors.
 """
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.kernels.squared import Targets
+from mmspace.alignment.side import P
 from mmspace.metrics.landmarks import farthest_points
 
 _CHILDREN = 4
@@ -21,7 +20,7 @@ _CHILDREN = 4
 _FAMILY_DEPTH = 5
 _FAMILY_QUOTA = 4
 
-_RATIOS = 1.05, 1.2, 1.4, 1.65, 2.0
+_RATIOS = 1.04, 1.13, 1.23, 1.34, 1.47, 1.65, 1.9
 """The ratios of a whole's mean distance to its part's that are tried."""
 
 
@@ -75,17 +74,19 @@ def search_anchors(
 
 def search_overlaps(A: Array, a: Array, B: Array, b: Array, count: int, **options: int) -> list[Anchoring]:
     """`search_anchors` where either space may be a part of the other, so that their ratio of scales is unknown."""
-    each = -(-count // 4)
 
     def inside(scale: float) -> list[Anchoring]:
         if scale >= 1:
-            found = search_anchors(A, a, scale * B, b, each, whole=False, **options)
+            found = search_anchors(A, a, scale * B, b, count, whole=False, **options)
             return [Anchoring(f.sources, f.images, f.cost, scale) for f in found]
-        found = search_anchors(B, b, A / scale, a, each, whole=False, **options)
+        found = search_anchors(B, b, A / scale, a, count, whole=False, **options)
         return [Anchoring(f.images, f.sources, f.cost, scale) for f in found]
 
-    parts = parallel_map(inside, [ratio**sign for ratio in _RATIOS for sign in (1, -1)])
-    return [*search_anchors(A, a, B, b, count, **options), *itertools.chain(*parts)]
+    # A part fits loosely into a far larger whole in many ways, so each ratio keeps its best few in any case.
+    by_ratio = parallel_map(inside, [ratio**sign for ratio in _RATIOS for sign in (1, -1)])
+    best = [found for ranked in by_ratio for found in ranked[:2]]
+    rest = sorted((found for ranked in by_ratio for found in ranked[2:]), key=lambda found: found.cost)
+    return [*search_anchors(A, a, B, b, count // 2 + 1, **options), *best, *rest[: P("OV", 2) * count]]
 
 
 def _profiles(D: Array, weights: Array) -> Array:

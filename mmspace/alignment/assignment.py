@@ -55,8 +55,12 @@ def assign(scores: Array, a: Array, b: Array, potentials: Array, strictness: flo
     unbalanced transport.
     """
     a, log_b = a.astype(np.float32), np.log(b).astype(np.float32)
-    strips = row_spans(*scores.shape, 2**18)
-    sums, scalings, shifts = np.empty((len(strips), len(b)), np.float32), np.ones_like(log_b), potentials + log_b
+    strips = row_spans(len(a), len(b), 2**18)
+    sums, scalings, shifts = (
+        np.empty((len(strips), len(b)), np.float32),
+        np.ones_like(log_b),
+        potentials + log_b,
+    )
 
     def sweep(k: int) -> None:
         strip, tops = scores[strips[k]], shifts[:0]
@@ -73,15 +77,3 @@ def assign(scores: Array, a: Array, b: Array, potentials: Array, strictness: flo
         sums[:] = 0
         parallel_map(sweep, range(len(strips)))
     return scores
-
-
-def product(left: Array, right: Array) -> Array:
-    """The matrix product, on all threads if it is large. Either factor may be sparse."""
-    if not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray)) or left.size * right.shape[1] < 2**24:
-        return left @ right
-    out = np.empty((len(left), right.shape[1]), np.result_type(left, right))
-    if len(left) >= right.shape[1]:
-        parallel_map(lambda s: np.matmul(left[s], right, out=out[s]), row_spans(len(left), 1, 256))
-    else:
-        parallel_map(lambda s: np.matmul(left, right[:, s], out=out[:, s]), row_spans(right.shape[1], 1, 256))
-    return out

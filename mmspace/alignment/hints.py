@@ -10,7 +10,8 @@ from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.known import Known
 from mmspace.alignment.side import Side, Subset, thinned
-from mmspace.alignment.structures.base import Candidate, Features, Level, standardised
+from mmspace.alignment.statistics import standardised
+from mmspace.alignment.structures.base import Candidate, Features, Level
 from mmspace.alignment.structures.distances import P
 
 FORBIDDEN = np.float32(-1e4)
@@ -31,13 +32,17 @@ class Hints:
         self.labels = known.labels and (known.labels[0][x.points], known.labels[1][y.points])
         self.proportions_may_differ = known.partial or bool(self.labels)
         self._landmarks = self._to_landmarks()
-        self._features = known.features and _pooled(known.features[0][x.points], known.features[1][y.points], x, y)
+        self._features = known.features and _pooled(
+            known.features[0][x.points], known.features[1][y.points], x, y
+        )
 
     def _to_landmarks(self) -> Features | None:
         groups = [[Subset(np.array([point]), np.ones(1)) for point in pair] for pair in self.pairs]
         for label in np.intersect1d(*self.labels) if self.labels else ():
             if label >= 0:
-                groups.append([_members(side, codes == label) for side, codes in zip(self._sides, self.labels or ())])
+                groups.append(
+                    [_members(side, codes == label) for side, codes in zip(self._sides, self.labels or ())]
+                )
         if not groups:
             return None
 
@@ -48,18 +53,33 @@ class Hints:
             # Far outliers would take all of a column's variance.
             return np.minimum(means, 4 * np.median(means) or np.inf)
 
-        return Features(*map(mean_distances, self._sides, zip(*groups[:: -(-len(groups) // _MOST_LANDMARKS)])))
+        return Features(
+            *map(mean_distances, self._sides, zip(*groups[:: -(-len(groups) // _MOST_LANDMARKS)]))
+        )
 
     def _columns(self, level: Level, candidate: Candidate | None) -> list[tuple[Features, float, float]]:
         """Each kind of column on a level, with the least cost that it is believed at and the most that count."""
         kinds = []
         if self._landmarks:
             # Standardised on the points that the plan pairs, the columns agree even where proportions differ.
-            held = map(Subset, (s.points for s in candidate.level), candidate.marginals) if candidate else level
-            columns = (standardised(all[s.points], h.masses, all[h.points]) for all, s, h in zip(self._landmarks, level, held))
-            kinds.append((Features(*(part.astype(np.float32) for part in columns)), P('HF',0.05), P('HD',2.0)))
+            held = (
+                map(Subset, (s.points for s in candidate.level), candidate.marginals) if candidate else level
+            )
+            columns = (
+                standardised(all[s.points], h.masses, all[h.points])
+                for all, s, h in zip(self._landmarks, level, held)
+            )
+            kinds.append(
+                (Features(*(part.astype(np.float32) for part in columns)), P("HF", 0.05), P("HD", 2.0))
+            )
         if self._features:
-            kinds.append((Features(self._features.x[level.x.points], self._features.y[level.y.points]), 1e-3, P('HE',16.0)))
+            kinds.append(
+                (
+                    Features(self._features.x[level.x.points], self._features.y[level.y.points]),
+                    1e-3,
+                    P("HE", 16.0),
+                )
+            )
         return kinds
 
     def features(self, level: Level, before: Candidate | None) -> list[tuple[float | Array, Features]]:
@@ -82,7 +102,9 @@ class Hints:
     def forbids(self) -> bool:
         return bool(self.labels or len(self.pairs))
 
-    def forbid(self, scores: Array, rows: Array, cols: Array, penalty: float = FORBIDDEN, side: int = 0) -> None:
+    def forbid(
+        self, scores: Array, rows: Array, cols: Array, penalty: float = FORBIDDEN, side: int = 0
+    ) -> None:
         """Add `penalty` where labels differ, and in the rest of the row and the column of a known pair.
 
         The rows are points of space `side`. A point that would have no partner left is not held to its label.
@@ -94,7 +116,10 @@ class Hints:
                 differ = (own[strip, None] != other) & (own[strip, None] >= 0) & (other >= 0)
                 np.add(scores[strip], penalty, out=scores[strip], where=differ)
         if len(self.pairs) and np.isfinite(penalty):
-            i, j = (_places(points, self.pairs[:, k], len(self._sides[k])) for points, k in ((rows, side), (cols, 1 - side)))
+            i, j = (
+                _places(points, self.pairs[:, k], len(self._sides[k]))
+                for points, k in ((rows, side), (cols, 1 - side))
+            )
             i, j = i[(i >= 0) & (j >= 0)], j[(i >= 0) & (j >= 0)]
             scores[i, j] = scores[i].max(axis=1) - penalty
 

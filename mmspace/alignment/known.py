@@ -50,7 +50,11 @@ class Known(NamedTuple):
 
 def is_missing(label: Any) -> bool:
     """Whether a label is None, NaN, or one of pandas' missing values, which have no truth value."""
-    return label is None or (label == label) not in (True, np.True_) if type(label).__name__ != "NAType" else True
+    return (
+        label is None or (label == label) not in (True, np.True_)
+        if type(label).__name__ != "NAType"
+        else True
+    )
 
 
 def in_order(name: str, data: Any, space: MetricMeasureSpace) -> Any:
@@ -60,7 +64,7 @@ def in_order(name: str, data: Any, space: MetricMeasureSpace) -> Any:
         if strangers := data.keys() - set(nodes):
             raise ValueError(f"{name} names {next(iter(strangers))!r}, which is not a point of its space.")
         return [data.get(node) for node in nodes]
-    if not hasattr(data, "__len__") and not hasattr(data, "shape") or isinstance(data, str):
+    if (not hasattr(data, "__len__") and not hasattr(data, "shape")) or isinstance(data, str):
         raise ValueError(f"{name} must have an entry for each of {len(space)} points; got {data!r}.")
     if hasattr(data, "iloc") and data.index.is_unique and space.has_labels:
         nodes = space.nodes
@@ -101,7 +105,9 @@ def _pairs(pairs: Any, spaces: Spaces) -> Array:
     array = np.unique(array.astype(np.int64), axis=0)
     for positions, space, name in zip(array.T, spaces, "XY"):
         if (outside := (positions < 0) | (positions >= len(space))).any():
-            raise ValueError(f"pairs holds the position {positions[outside][0]}, but {name} has {len(space)} points.")
+            raise ValueError(
+                f"pairs holds the position {positions[outside][0]}, but {name} has {len(space)} points."
+            )
     if len(repeats := np.flatnonzero(np.diff(array[:, 0]) == 0)):
         (i, j), k = array[repeats[0]], array[repeats[0] + 1, 1]
         raise ValueError(f"pairs sends point {i} of X to both {j} and {k}. Give each point of X one partner.")
@@ -116,7 +122,9 @@ def label_codes(name: str, labels: Any, numbers: dict[Any, int]) -> Array:
         labels = np.asarray(labels)[:, 0]
     try:
         entries = labels.tolist() if hasattr(labels, "tolist") else labels
-        return np.array([-1 if is_missing(label) else numbers.setdefault(label, len(numbers)) for label in entries])
+        return np.array(
+            [-1 if is_missing(label) else numbers.setdefault(label, len(numbers)) for label in entries]
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold hashable labels, such as numbers or strings: {error}") from error
 
@@ -128,12 +136,21 @@ def _labels(labels: Any, spaces: Spaces) -> tuple[Array, Array] | None:
         return None
     if not np.isin(x[x >= 0], y).any():
         first, second = (list(numbers)[codes.max()] for codes in (x, y))
-        raise ValueError(f"labels have no value in common: X has such as {first!r}, and Y such as {second!r}.")
-    ranks = np.append(np.argsort(np.argsort([repr(label) for label in numbers])), -1)  # Whatever the points' order.
+        raise ValueError(
+            f"labels have no value in common: X has such as {first!r}, and Y such as {second!r}."
+        )
+    ranks = np.append(
+        np.argsort(np.argsort([repr(label) for label in numbers])), -1
+    )  # Whatever the points' order.
     return ranks[x], ranks[y]
 
 
 def _features(features: Any, spaces: Spaces) -> tuple[Array, Array]:
     first, second = _one_for_each("features", features, spaces)
     x = as_points("features[0]", first)
-    return x, as_new_points("features[1]", as_points("features[1]", second) if np.ndim(second) == 1 else second, x.shape[1], column_names(first))
+    return x, as_new_points(
+        "features[1]",
+        as_points("features[1]", second) if np.ndim(second) == 1 else second,
+        x.shape[1],
+        column_names(first),
+    )

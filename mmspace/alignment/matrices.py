@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.sets import Distinct
 from mmspace.space import MetricMeasureSpace
+from mmspace.transport.exact import Plan
 
 ZERO = 1e-12
 """A value below this share of the diameter is rounding."""
@@ -52,7 +54,13 @@ class Matrices:
 
     @classmethod
     def of(
-        cls, X: MetricMeasureSpace, Y: MetricMeasureSpace, *, tables: int, massless: bool = False
+        cls,
+        X: MetricMeasureSpace,
+        Y: MetricMeasureSpace,
+        *,
+        tables: int,
+        massless: bool = False,
+        merge: bool = True,
     ) -> "Matrices":
         """`tables` is the number of n x m arrays that the solver will hold."""
         n, m = (len(Z) if massless else int(np.count_nonzero(Z.weights)) for Z in (X, Y))
@@ -60,7 +68,7 @@ class Matrices:
             8 * (3 * n * n + 3 * m * m + tables * n * m),
             f"Comparing spaces of {n} and {m} points on their matrices",
         )
-        x, y = (Distinct.of(Z.operator, Z.weights, massless=massless) for Z in (X, Y))
+        x, y = (Distinct.of(Z.operator, Z.weights, massless=massless, merge=merge) for Z in (X, Y))
         sizes = [
             Z.operator.unit.log2 + math.log2(top) for Z, z in ((X, x), (Y, y)) if (top := z.matrix.max())
         ]
@@ -84,12 +92,22 @@ class Matrices:
             )
         return self.points[1 - side][f[position]]
 
-    def lift_coupling(self, coupling: Array) -> Array:
-        """Copies share their row or column in proportion to their masses."""
-        X, Y = self.spaces
-        reserve(8 * len(X) * len(Y), f"A {len(X)} x {len(Y)} coupling")
-        rows, cols = self.positions
-        lifted = coupling[rows[:, None], cols]
-        lifted *= (X.weights / self.problem.a[rows])[:, None]
-        lifted *= Y.weights / self.problem.b[cols]
-        return lifted
+    def lift_plan(self, plan: Plan) -> sparse.csr_array:
+        """On all points. Copies share their row or column in proportion to their masses."""
+        shapes = tuple(map(len, self.spaces))
+        if shapes == self.problem.shape:
+            return sparse.csr_array(
+                (plan.masses, (self.points[0][plan.rows], self.points[1][plan.cols])), shapes
+            )
+        rows, cols = (
+            sparse.csr_array(
+                (Z.weights / masses[places], places % len(masses), np.arange(len(Z) + 1)),
+                (len(Z), len(masses)),
+            )
+            for Z, places, masses in zip(self.spaces, self.positions, self.problem[1::2])
+        )
+        counts = [np.bincount(places[places >= 0]) for places in self.positions]
+        reserve(
+            24 * float(counts[0][plan.rows] @ counts[1][plan.cols]), f"A {shapes[0]} x {shapes[1]} coupling"
+        )
+        return rows @ sparse.csr_array((plan.masses, (plan.rows, plan.cols)), self.problem.shape) @ cols.T

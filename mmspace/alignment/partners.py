@@ -1,15 +1,17 @@
 """From a candidate on some of the points to the partners of all of them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from mmspace._runtime.threads import parallel_map, row_spans, spans
+from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.hints import Hints
 from mmspace.alignment.rounding import one_to_one
+from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 from mmspace.alignment.structures.distances import P
 
@@ -40,8 +42,9 @@ def has_twins(features: Features) -> bool:
     few = x[:: -(-len(x) // 256)]
     across, within = (np.sort(-Features(few, others).scores())[:, :3].clip(1e-7) for others in (y, x))
     leads = np.median(np.log(across[:, 1] / across[:, 0])), np.median(np.log(within[:, 2] / within[:, 1]))
-    if P('SHOW',0): print('twins',leads[0]/leads[1])
-    return bool(leads[0] > P('TW',1.7) * leads[1])
+    if P("SHOW", 0):
+        print("twins", leads[0] / leads[1])
+    return bool(leads[0] > P("TW", 1.7) * leads[1])
 
 
 def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Array]:
@@ -49,7 +52,9 @@ def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Arr
     own, other = features[side], features[1 - side]
     count, everyone, tree = min(_SHORTLIST, len(other)), np.arange(len(other)), None
     if len(own) * len(other) > _MOST_WITHOUT_TREE and not hints.labels:
-        variances, axes = np.linalg.eigh(np.cov(other[:: -(-len(other) // 2048)].T).reshape(other.shape[1], -1))
+        variances, axes = np.linalg.eigh(
+            np.cov(other[:: -(-len(other) // 2048)].T).reshape(other.shape[1], -1)
+        )
         if variances[-_TREE_AXES:].sum() > 0.98 * variances.sum():
             axes = axes[:, -_TREE_AXES:].astype(np.float32)
             tree = KDTree(other @ axes)
@@ -78,6 +83,21 @@ def _soft_least(costs: Array, masses: Array, temperature: float) -> tuple[Array,
     return (least - temperature * np.log(totals))[:, 0], weights / totals
 
 
+def _central(cols: Array, shares: Array, target: Side) -> Array:
+    """Of each row's partners, the one nearest to their mean. Denoising has hidden which of them are strays."""
+    vectors = replace(target, coordinates=None).vectors
+    assert vectors is not None
+
+    def strip(rows: slice) -> Array:
+        options = vectors[cols[rows]]
+        squares = ((options - np.einsum("ij,ijk->ik", shares[rows], options)[:, None]) ** 2).sum(axis=2)
+        return np.take_along_axis(
+            cols[rows], np.where(shares[rows] > 0.01, squares, np.inf).argmin(axis=1)[:, None], 1
+        )[:, 0]
+
+    return np.concatenate(parallel_map(strip, spans(len(cols), 256)))
+
+
 def _by_features(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
     level = Level(structure.x.everyone, structure.y.everyone)
     step, sizes = structure.last_step, (len(structure.x), len(structure.y))
@@ -96,8 +116,14 @@ def _by_features(structure: Structure, hints: Hints, candidate: Candidate) -> Pa
         masses = level[1 - side].masses[cols] * sizes[1 - side]
         soft, shares[side] = _soft_least(costs - potentials[1 - side][cols], masses, temperature)
         potentials[side] = soft / 2
-    best = [(costs - other[cols]).argmin(axis=1)[:, None] for (cols, costs), other in zip(lists, potentials[::-1])]
+    best = [
+        (costs - other[cols]).argmin(axis=1)[:, None] for (cols, costs), other in zip(lists, potentials[::-1])
+    ]
     f, g = (np.take_along_axis(cols, k, axis=1)[:, 0] for (cols, _), k in zip(lists, best))
+    if structure.y.coordinates is not None:
+        f, g = (
+            _central(lists[k][0], shares[k], target) for k, target in enumerate((structure.y, structure.x))
+        )
     own = [np.take_along_axis(costs, k, axis=1)[:, 0] for (_, costs), k in zip(lists, best)]
     cols, costs = lists[0]
     # Lowe's ratio, against the rest of the shortlist.
@@ -121,7 +147,8 @@ def _within_overlap(
             inside = back[h] == np.arange(len(h))
         else:  # Such a point is farther from its partner than that partner's own shortlist is.
             reach = np.where(np.isfinite(around), around, 0).max(axis=1)
-            inside = costs[side] <= P('RE',1.5) * max(len(h) / len(back), 1) * reach[h] + _TINY
+            inside = costs[side] <= P("RE", 1.5) * max(len(h) / len(back), 1) * reach[h] + _TINY
+            inside |= costs[side] <= P("QF", 10) * np.quantile(costs[side], 0.25)
         kept.append(np.where(inside, h, -1))
     return kept
 
@@ -140,10 +167,16 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
     # The rounded map has a share of its own, so that it is the likeliest of tied partners.
     matched = np.flatnonzero(f >= 0)
     confidence = np.zeros(n)
-    confidence[matched] = np.clip(n * plan[matched, f[matched]], 0, 1)
-    matches = n * plan.astype(np.float64) + sparse.csr_array((1.01 - confidence[matched], (matched, f[matched])), (n, m))
+    confidence[matched] = np.clip(plan[matched, f[matched]] / candidate.level.x.masses[matched], 0, 1)
+    matches = sparse.diags_array(1 / candidate.level.x.masses) @ plan + sparse.csr_array(
+        (1.01 - confidence[matched], (matched, f[matched])), (n, m)
+    )
     return Partners(f, g, sparse.csr_array(matches / matches.sum(axis=1)[:, None]), confidence)
 
 
 def find_partners(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
-    return _by_plan(candidate, hints.partial) if structure.one_to_one else _by_features(structure, hints, candidate)
+    return (
+        _by_plan(candidate, hints.partial)
+        if structure.one_to_one or candidate.is_isometry
+        else _by_features(structure, hints, candidate)
+    )

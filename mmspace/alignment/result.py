@@ -1,7 +1,7 @@
 """The result of `align`."""
 
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mmspace._runtime.inputs import frozen
 from mmspace._runtime.types import Array
-from mmspace.alignment.known import in_order, is_missing, label_codes
+from mmspace.alignment.known import in_order, label_codes
 from mmspace.alignment.rounding import balanced
 from mmspace.alignment.side import Side
 from mmspace.space import MetricMeasureSpace
@@ -70,7 +70,25 @@ class Alignment:
             return plan
         # Mass that no likely partner can take goes to a point whose own partners are near.
         places = np.argsort((side := Side.of(self.Y)).order)[side.positions]
-        return balanced(plan, a, b, (np.argsort(places[self.f], kind="stable"), np.argsort(places, kind="stable")))
+        return balanced(
+            plan, a, b, (np.argsort(places[self.f], kind="stable"), np.argsort(places, kind="stable"))
+        )
+
+    def inverse(self) -> "Alignment":
+        """The same correspondence, read from Y to X."""
+        matched = np.flatnonzero(self.g >= 0)
+        chosen = sparse.csr_array(
+            (np.ones(len(matched)), (matched, self.g[matched])), (len(self.g), len(self.f))
+        )
+        # A point that is nobody's likely partner still has its own image.
+        matches = sparse.diags_array(1.0 * (self.g >= 0)) @ self._matches.T + 1e-3 * chosen
+        matches = sparse.csr_array(sparse.diags_array(1 / np.maximum(matches.sum(axis=1), 1e-3)) @ matches)
+        mutual = np.where(self.f[self.g] == np.arange(len(self.g)), 1.0, 0.5)
+        confidence, rivals = (
+            np.where(self.g >= 0, mutual * self.confidence[self.g], 0),
+            tuple(r.inverse() for r in self.rivals),
+        )
+        return Alignment(self.g, self.f, confidence, rivals, self.Y, self.X, matches, self._partial)
 
     def to_dict(self) -> dict[Any, Any]:
         """`f` between the spaces' `nodes`, such as a graph's nodes or a frame's index, without the partnerless.
@@ -123,7 +141,9 @@ class Alignment:
             numeric = floats and all(isinstance(v, numbers.Real) or v is None for v in values)
             return self._averaged(np.array(values, dtype=float)) if numeric else self._voted(values)
         array = np.asarray(values)
-        if getattr(getattr(values, "dtype", None), "name", "") == "category" or hasattr(values, "iloc") and values.dtype.kind in "iub":
+        if getattr(getattr(values, "dtype", None), "name", "") == "category" or (
+            hasattr(values, "iloc") and values.dtype.kind in "iub"
+        ):
             return self._voted(values)
         if array.dtype.kind in "fc" or (array.ndim > 1 and array.dtype.kind in "iub"):
             return self._averaged(array)
@@ -140,9 +160,13 @@ class Alignment:
         numbered: dict[Any, int] = {}
         codes = label_codes("values", labels, numbered)
         known = np.flatnonzero(codes >= 0)
-        ballots = sparse.csr_array((np.ones(len(known)), (known, codes[known])), (len(codes), len(numbered) + 1))
+        ballots = sparse.csr_array(
+            (np.ones(len(known)), (known, codes[known])), (len(codes), len(numbered) + 1)
+        )
         votes = self._matches @ ballots
         winners = np.where(votes.sum(axis=1) > 0, votes.argmax(axis=1), -1)
         choices = np.fromiter([*numbered, None], dtype=object)[winners]
-        plain = winners.min() >= 0 and len({type(label) for label in numbered}) == 1 and np.isscalar(choices[0])
+        plain = (
+            winners.min() >= 0 and len({type(label) for label in numbered}) == 1 and np.isscalar(choices[0])
+        )
         return np.array(choices.tolist()) if plain else choices

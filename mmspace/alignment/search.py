@@ -4,20 +4,19 @@ This is graduated assignment (Gold and Rangarajan, 1996), run on several candida
 """
 
 import numpy as np
-from scipy import sparse
 
-from mmspace.alignment.side import P
-from mmspace.alignment.rounding import largest_entries
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.assignment import assign
 from mmspace.alignment.hints import Hints
-from mmspace.alignment.structures.base import Candidate, Features, Level, Stage, Step, Structure, standardised
+from mmspace.alignment.rounding import largest_entries
+from mmspace.alignment.side import P
+from mmspace.alignment.structures.base import Candidate, Features, Level, Stage, Step, Structure
 
-DISTINCT = 0.12
+_DISTINCT = 0.12
 """Two plans are one candidate unless their images lie this far apart, where unrelated images lie 1 apart."""
 
-_RIVAL = 0.4
+RIVAL = 0.4
 """A rival's images lie at least this far from the best plan's."""
 
 _HOPELESS = 2.5
@@ -38,14 +37,18 @@ class Search:
         """The best candidate, and then its rivals. Their plans are sparse."""
         candidates = []
         for starts, stage in self.structure.openings():
-            candidates += self._best(parallel_map(lambda s: self._sharpened(s, stage), starts), stage.survivors)  # noqa: B023
+            candidates += self._best(
+                parallel_map(lambda s: self._sharpened(s, stage), starts), stage.survivors
+            )
         for stage in self.structure.stages():
             candidates = parallel_map(lambda c: self._sharpened(c, stage), candidates)  # noqa: B023
             candidates = self._best(candidates, stage.survivors)
         limit = (1 + self.structure.tolerance) * min(candidate.misfit for candidate in candidates)
-        rivals = self._best([c for c in candidates if c.misfit <= limit], len(candidates), _RIVAL)
+        rivals = self._best([c for c in candidates if c.misfit <= limit], len(candidates), RIVAL)
         self.structure.forget()
-        return [Candidate(c.level, largest_entries(c.plan), c.potentials, c.residual, c.misfit) for c in rivals]
+        return [
+            Candidate(c.level, largest_entries(c.plan), c.potentials, c.residual, c.misfit) for c in rivals
+        ]
 
     def _sharpened(self, start: Candidate | Features, stage: Stage) -> Candidate:
         level = stage.level
@@ -58,23 +61,27 @@ class Search:
 
     def _step(self, before: Candidate, level: Level, step: Step, *, measure: bool) -> Candidate:
         structure = self.structure
-        found, gain = structure.rescore(before, level, step), 1 / (step.temperature + step.slack * before.residual)
+        found, gain = (
+            structure.rescore(before, level, step),
+            1 / (step.temperature + step.slack * before.residual),
+        )
         parts = [(step.likeness, structure.descriptions(level))] if step.likeness else []
         if not isinstance(found, Features):
             found *= gain
-            after = self._assigned(parts, found, level, before)
+            after = self._assigned(parts, found, level, before, gain)
             residual = structure.residual(after) if measure else before.residual
         elif structure.partial:
             row_costs, col_costs = _nearest_costs(found)
-            after = self._assigned([(gain, found), *parts], None, level, before, _trust(row_costs, col_costs, level))
+            after = self._assigned(
+                [(gain, found), *parts], None, level, before, gain, _trust(row_costs, col_costs, level)
+            )
             residual = _typical(row_costs, col_costs, level)
         else:
-            after = self._assigned([(gain, found), *parts], None, level, before)
+            after = self._assigned([(gain, found), *parts], None, level, before, gain)
             residual = float(found.column_costs(after.plan).sum()) if measure else before.residual
         after.residual, after.memory = residual, before.memory
         if measure:
             after.misfit = (residual + _ROUNDING) * self.hints.surprise(after)
-            if P('DF',0) and level is getattr(structure,'fine',0) and len(level.x.points)==len(structure.middle.x.points): after.misfit*=1+P('DF',0)*structure.descriptions(level).column_costs(after.plan).sum()
         return after
 
     def _assigned(
@@ -83,6 +90,7 @@ class Search:
         table: Array | None,
         level: Level,
         before: Candidate | None,
+        gain: float = 1.0,
         trust: Array | float = 1.0,
     ) -> Candidate:
         """The plan for the sum of a table of scores, the weighted `parts` and the hints."""
@@ -97,12 +105,18 @@ class Search:
         self.hints.forbid(table, level.x.points, level.y.points)
         warm = before is not None and before.level is level
         potentials = before.potentials.copy() if before and warm else np.zeros(table.shape[1], np.float32)
-        strictness = min(self.structure.strictness, _GIVING if self.hints.proportions_may_differ else 1)
+        strictness = self.structure.strictness
+        if self.hints.proportions_may_differ:
+            strictness = min(strictness, max(_GIVING, 1 - 1 / (1 + gain * self.structure.mass_penalty)))
         masses = level.x.masses * trust
         sweeps = self.structure.sweeps * (1 if warm else 2)
-        return Candidate(level, assign(table, masses / masses.sum(), level.y.masses, potentials, strictness, sweeps), potentials)
+        return Candidate(
+            level,
+            assign(table, masses / masses.sum(), level.y.masses, potentials, strictness, sweeps),
+            potentials,
+        )
 
-    def _best(self, candidates: list[Candidate], count: int, apart: float = DISTINCT) -> list[Candidate]:
+    def _best(self, candidates: list[Candidate], count: int, apart: float = _DISTINCT) -> list[Candidate]:
         """Up to `count` candidates that lie `apart`, best first. A wholly different one always has a place."""
         if len(candidates) == 1:
             return candidates
@@ -115,7 +129,7 @@ class Search:
             return float(np.sqrt(candidates[i].marginals[0] @ ((images[i] - images[k]) ** 2).sum(axis=1)))
 
         chosen = [0]
-        for least, most in (max(apart, _RIVAL), min(count, 2)), (apart, count):
+        for least, most in (max(apart, RIVAL), min(count, 2)), (apart, count):
             for k in range(1, len(candidates)):
                 if len(chosen) < most and all(separation(i, k) > least for i in chosen):
                     chosen.append(k)
@@ -129,10 +143,10 @@ def _nearest_costs(features: Features) -> tuple[Array, Array]:
 
 
 def _typical(row_costs: Array, col_costs: Array, level: Level) -> float:
-    """The geometric mean, which rewards a large overlap as well as a tight one."""
-    return float(np.exp((level.x.masses @ np.log(row_costs) + level.y.masses @ np.log(col_costs)) / 2))
+    """The geometric mean of the costs, in the space that lies more nearly whole within the other."""
+    return float(np.exp(min(level.x.masses @ np.log(row_costs), level.y.masses @ np.log(col_costs))))
 
 
 def _trust(row_costs: Array, col_costs: Array, level: Level) -> Array:
     """A weight for each point of X that falls where even its best partner fits badly."""
-    return 1 / (1 + (row_costs / (3 * _typical(row_costs, col_costs, level))) ** 2) + 1e-6
+    return 1 / (1 + (row_costs / (P("TK", 2) * _typical(row_costs, col_costs, level))) ** P("TE", 4)) + 1e-6

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from mmspace._runtime.threads import parallel_map, spans
-from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace._runtime.rows import merge_copies, stratified
+from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
+from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace.metrics.base import Operator
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.graph import PathLength
@@ -30,7 +30,12 @@ _MOST_NEIGHBOURS = 4096
 """Denoising seeks neighbours among this many points at most."""
 
 import os
-def P(k,d): return eval(os.environ.get(k,'None')) if k in os.environ else d
+
+
+def P(k, d):
+    return eval(os.environ.get(k, "None")) if k in os.environ else d
+
+
 _ANGULAR = Pairwise("cosine"), Pairwise("correlation")
 
 
@@ -54,6 +59,8 @@ class Side:
     masses: Array
     coordinates: Array | None = None
     """If given, their Euclidean distances stand in for the space's."""
+    matrix: Array | None = None
+    """The distances among the points, if a solver already holds them."""
 
     @classmethod
     def of(cls, space: MetricMeasureSpace, tags: Array | None = None) -> "Side":
@@ -86,6 +93,8 @@ class Side:
 
     def distances(self, rows: Array, cols: Array) -> Array:
         """A block of distances, in a unit of its own."""
+        if self.matrix is not None:
+            return self.matrix[rows].take(cols, axis=1)
         if rows is cols:
             return self._operator.matrix_of(self.points[rows])
         return self._operator.block(self.points[rows], self.points[cols])
@@ -93,7 +102,9 @@ class Side:
     @cached_property
     def vectors(self) -> Array | None:
         """The points' coordinates, if the distance follows from their inner products."""
-        if self.coordinates is not None or not (self.space.operator.ambient() or self.space.metric in _ANGULAR):
+        if self.coordinates is not None or not (
+            self.space.operator.ambient() or self.space.metric in _ANGULAR
+        ):
             return self.coordinates
         points = self.space.operator.points[self.points]
         return np.ldexp(points, -extent_exponent(points), out=points)
@@ -109,16 +120,24 @@ class Side:
         targets, count = Targets(vectors[held]), min(_NEIGHBOURS, len(held) // 8) + 1
 
         def nearest(rows: slice) -> Array:
-            return np.argpartition(targets.distances(vectors[rows], squared=True), count - 1)[:, :count].copy()
+            return np.argpartition(targets.distances(vectors[rows], squared=True), count - 1)[
+                :, :count
+            ].copy()
 
         cols = np.concatenate(parallel_map(nearest, spans(len(self), 256))).ravel()
-        links = sparse.csr_array((np.full(len(cols), 1 / count), cols, count * np.arange(len(self) + 1)), (len(self), len(held)))
+        links = sparse.csr_array(
+            (np.full(len(cols), 1 / count), cols, count * np.arange(len(self) + 1)), (len(self), len(held))
+        )
         mutual, smooth = links[held] + links[held].T, vectors[held]
-        for _ in range(P('ST',2)):
+        for _ in range(P("ST", 2)):
             smooth = mutual @ smooth / mutual.sum(axis=1)[:, None]
         smooth = links @ smooth
         smooth -= self.masses @ smooth
-        return replace(self, coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** P('SP',1))
+        return replace(
+            self,
+            matrix=None,
+            coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** P("SP", 1),
+        )
 
     def rim(self, size: int) -> Subset:
         """The points farthest from the rest. Two noisy copies of a space choose nearly the same ones."""
@@ -145,10 +164,16 @@ class Side:
             return None
         tails, heads = self._renumbered(np.array([metric.tails, metric.heads]))
         kept = (tails >= 0) & (heads >= 0) & (tails != heads)
-        if not 0 < 2 * kept.sum() >= len(self) * len(kept) / (max(metric.tails.max(), metric.heads.max()) + 1):
+        if (
+            not 0
+            < 2 * kept.sum()
+            >= len(self) * len(kept) / (max(metric.tails.max(), metric.heads.max()) + 1)
+        ):
             return None
         graph = undirected(len(self), tails[kept], heads[kept], metric.lengths[kept])
-        return sparse.csr_array((graph.lengths, graph.targets.astype(np.int32), graph.starts), (len(self),) * 2)
+        return sparse.csr_array(
+            (graph.lengths, graph.targets.astype(np.int32), graph.starts), (len(self),) * 2
+        )
 
     @cached_property
     def triangles(self) -> Array | None:

@@ -82,7 +82,9 @@ def alignment_of(outcome: Outcome, known: Known, first: int = 0) -> Alignment:
         agreements = _agreements(outcome, found)
 
     def lifted(k: int, rivals: tuple[Alignment, ...] = ()) -> Alignment:
-        return _on_spaces(found[k]._replace(confidence=found[k].confidence * agreements[k]), x, y, known, rivals)
+        return _on_spaces(
+            found[k]._replace(confidence=found[k].confidence * agreements[k]), x, y, known, rivals
+        )
 
     return lifted(first, tuple(lifted(k) for k in range(len(found)) if k != first))
 
@@ -97,8 +99,13 @@ def _agreements(outcome: Outcome, found: Sequence[Partners]) -> list[Array]:
     return [np.exp(-((images - own) ** 2).sum(axis=2) / 0.05).mean(axis=0) for own in images]
 
 
-def _on_spaces(partners: Partners, x: Side, y: Side, known: Known, rivals: tuple[Alignment, ...]) -> Alignment:
-    f, g = (np.append(target.points, -1)[h[source.positions]] for h, source, target in ((partners.f, x, y), (partners.g, y, x)))
+def _on_spaces(
+    partners: Partners, x: Side, y: Side, known: Known, rivals: tuple[Alignment, ...]
+) -> Alignment:
+    f, g = (
+        np.append(target.points, -1)[h[source.positions]]
+        for h, source, target in ((partners.f, x, y), (partners.g, y, x))
+    )
     if known.partial and known.labels:
         for h, (own, other) in (f, known.labels), (g, known.labels[::-1]):
             h[(own >= 0) & (other[h] >= 0) & (own != other[h])] = -1
@@ -109,5 +116,7 @@ def _on_spaces(partners: Partners, x: Side, y: Side, known: Known, rivals: tuple
     shares = y.space.weights / y.masses[y.positions]
     copies = sparse.csr_array((shares, (y.positions, np.arange(len(g)))), (len(y), len(g)))
     chosen = sparse.csr_array((free.astype(float), x.positions, np.arange(len(f) + 1)), (len(f), len(x)))
-    matches = chosen @ partners.matches @ copies + sparse.csr_array((np.ones(len(i)), (i, j)), (len(f), len(g)))
+    matches = chosen @ partners.matches @ copies + sparse.csr_array(
+        (np.ones(len(i)), (i, j)), (len(f), len(g))
+    )
     return Alignment(f, g, confidence, rivals, x.space, y.space, matches, known.partial)

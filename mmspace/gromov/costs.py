@@ -80,6 +80,25 @@ def dense_field(problem: Problem, coupling: Array, p: float) -> Array:
     return (A**2 @ coupling.sum(axis=1))[:, None] + B**2 @ coupling.sum(axis=0) - 2 * (A @ coupling @ B)
 
 
+def nearest_maps(problem: Problem, plan: Plan) -> tuple[Array, Array]:
+    """The maps that best keep the distances to the pairs of a plan, and then to a sample of their own pairs."""
+    for _ in range(3):
+        table = field(problem, plan, 2)
+        f, g = table.argmin(axis=1), table.argmin(axis=0)
+        i, j = (np.arange(0, n, n // 64 + 1) for n in problem.shape)
+        plan = Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j)))
+    return f, g
+
+
+def completed(problem: Problem, f: Array, g: Array) -> tuple[Array, Array]:
+    """Two maps, with each image of -1 replaced by the point that best keeps the distances to their other pairs."""
+    i, j = np.flatnonzero(f >= 0), np.flatnonzero(g >= 0)
+    if len(i) + len(j) == len(f) + len(g):
+        return f, g
+    table = field(problem, Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j))), 2)
+    return np.where(f < 0, table.argmin(axis=1), f), np.where(g < 0, table.argmin(axis=0), g)
+
+
 def graph_of(f: Array, masses: Array) -> Plan:
     """The pairs (i, f i)."""
     return Plan(np.arange(len(f)), f, masses)

@@ -1,9 +1,12 @@
 """The result of the Gromov-Wasserstein solvers."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
+from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace.space import MetricMeasureSpace
 
@@ -15,22 +18,28 @@ class Coupling:
     Attributes
     ----------
     value, lower
-        The objective of `coupling`, rooted and without any entropy term, and a lower bound on its minimum.
+        The objective of `plan`, rooted and without any entropy term, and a lower bound on its minimum.
     is_exact
         Whether they meet.
     converged
         Whether the descent met its stopping rule.
-    coupling
-        The (n, m) array of masses.
+    plan
+        The coupling, as a sparse (n, m) array of masses.
     """
 
     value: float
     lower: float
     is_exact: bool
     converged: bool
-    coupling: Array = field(repr=False)
+    plan: sparse.csr_array = field(repr=False)
     X: MetricMeasureSpace = field(repr=False)
     Y: MetricMeasureSpace = field(repr=False)
+
+    @cached_property
+    def coupling(self) -> Array:
+        """`plan` as a dense array, which is built when first read."""
+        reserve(8 * len(self.X) * len(self.Y), f"A dense {len(self.X)} x {len(self.Y)} coupling")
+        return self.plan.toarray()
 
     def barycentric_maps(self) -> tuple[Array, Array]:
         """For each point of X the mean of the points of Y that it is coupled with, and the reverse.
@@ -38,10 +47,10 @@ class Coupling:
         A space that has no points of its own lends its `coordinates`. A point without mass follows its nearest
         neighbour.
         """
-        return _means(self.coupling, self.X, self.Y), _means(self.coupling.T, self.Y, self.X)
+        return _means(self.plan, self.X, self.Y), _means(self.plan.T, self.Y, self.X)
 
 
-def _means(coupling: Array, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Array:
+def _means(coupling: sparse.sparray, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Array:
     masses = coupling.sum(axis=1)
     rows = np.arange(len(masses))
     if not masses.all():

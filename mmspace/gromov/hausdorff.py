@@ -1,6 +1,6 @@
 """The Gromov-Hausdorff distance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,19 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
-from mmspace.gromov import costs
-from mmspace.gromov.bounds import local_costs
-from mmspace.gromov.local.descent import Effort, anchor_plans, annealed, descend
+from mmspace.alignment.starts import Starts
+from mmspace.gromov.costs import completed, nearest_maps
+from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.gromov.local.minimax import Correspondence
 from mmspace.gromov.monge import proof_budget, report_unproved
 from mmspace.gromov.proofs.covering import MOST_PAIRS, find_correspondence
 from mmspace.gromov.proofs.enumeration import Budget
 from mmspace.space import as_space
 from mmspace.transport.exact import Plan
+
+_ANCHORINGS = (6, 1), (20, 4), (150, 16), (1500, 6), (np.inf, 2)
+"""Up to so many points, so many anchorings for each of `n_init`. `benchmarks/gromov.py` set them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,31 +88,19 @@ def _lower_bound(problem: Problem, f: Array, g: Array) -> float:
     return bound
 
 
-def nearest_maps(problem: Problem, plan: Plan) -> tuple[Array, Array]:
-    """The maps that best keep the distances to the pairs of a plan, and then to a sample of their own pairs."""
-    for _ in range(3):
-        table = costs.field(problem, plan, 2)
-        f, g = table.argmin(axis=1), table.argmin(axis=0)
-        i, j = (np.arange(0, n, n // 64 + 1) for n in problem.shape)
-        plan = Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j)))
-    return f, g
-
-
-def _searched(problem: Problem, n_init: int, deadline: Deadline) -> tuple[Correspondence, float]:
-    if (f := find_isometry(problem)) is not None and bounds_meet(
+def _searched(starts: Starts, n_init: int, deadline: Deadline) -> tuple[Correspondence, float]:
+    problem = starts.problem
+    if (f := starts.isometry) is not None and bounds_meet(
         0, (copy := Correspondence(problem, f, np.argsort(f))).distortion
     ):
         return copy, 0.0
     size = max(problem.shape)
-    plans = anchor_plans(
-        problem,
-        n_init * (1 if size <= 6 else 4 if size <= 20 else 16 if size <= 150 else 6 if size <= 1500 else 2),
-    )
+    plans = starts.anchored(n_init * next(count for most, count in _ANCHORINGS if size <= most))
 
     def balanced(plan: Plan | Array) -> Correspondence:
         # Copies of a sample pair off one to one, which nearest points do not know.
         effort = Effort(max_iter=10, tol=1e-3, deadline=deadline)
-        coupling = descend(problem, plan, 2, effort).plan.dense(problem.shape)
+        coupling = descend(Loss(problem, 2), plan, effort).plan.dense(problem.shape)
         return Correspondence(problem, coupling.argmax(axis=1), coupling.argmax(axis=0))
 
     found = parallel_map(
@@ -118,13 +108,11 @@ def _searched(problem: Problem, n_init: int, deadline: Deadline) -> tuple[Corres
     )
     if size > 6 and len(problem.a) == len(problem.b):
         order = np.argsort([c.distortion for c in found], kind="stable")[: None if size <= 150 else n_init]
-        likeness = local_costs(problem, 2)
-        starts = [
-            likeness,
-            *([annealed(problem, likeness)] if size <= 600 else []),
-            *(plans[k] for k in order),
-        ]
-        found += parallel_map(balanced, starts, threaded=size > 100)
+        found += parallel_map(balanced, [*starts.searched, *(plans[k] for k in order)], threaded=size > 100)
+    else:
+        found += [Correspondence(problem, *nearest_maps(problem, plan)) for plan in starts.searched]
+    if starts.given_maps:
+        found.append(Correspondence(problem, *completed(problem, *starts.given_maps)))
     found = sorted({c.distortion: c for c in found}.values(), key=lambda c: c.distortion)
     lower, patience = _lower_bound(problem, *found[0].maps), min(size, 12)
     hopeful = [
@@ -155,15 +143,17 @@ def _proved(
 
 
 def gromov_hausdorff(
-    X: Any, Y: Any, *, exact: bool = False, n_init: int = 3, time_limit: float | None = None
+    X: Any, Y: Any, *, init: Any = None, exact: bool = False, n_init: int = 3, time_limit: float | None = None
 ) -> GromovHausdorff:
     """Half the least distortion of a correspondence between two spaces. Masses play no part.
 
-    The upper bound is from the anchor search and a local search. The lower is from each point's set of distances,
+    The upper bound is from the candidates of `align` and a local search. The lower is from each point's set of distances,
     which includes the bounds from diameters and eccentricities.
 
     Parameters
     ----------
+    init
+        A start, as in `gromov_wasserstein`.
     exact
         Whether to go on to a proof by branch and bound, for n m <= 10,000. That can take exponential time. Up to
         about 10 points a side are proved in any case.
@@ -183,7 +173,9 @@ def gromov_hausdorff(
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12, massless=True)
         A, _, B, _ = matrices.problem
         problem = Problem(A, np.full(len(A), 1 / len(A)), B, np.full(len(B), 1 / len(B)))
-        best, lower = _searched(problem, check_integer("n_init", n_init), deadline)
+        best, lower = _searched(
+            Starts(replace(matrices, problem=problem), init), check_integer("n_init", n_init), deadline
+        )
         if len(A) * len(B) <= MOST_PAIRS:
             best, lower = _proved(problem, best, lower, proof_budget(exact, deadline), deadline)
     if not (is_exact := bounds_meet(lower, best.distortion)):

@@ -10,11 +10,11 @@ from mmspace._runtime.checks import check_number
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
-from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace.alignment.starts import Starts
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
-from mmspace.gromov.local.descent import Effort, local_minima
+from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.proofs.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair, preserve
 from mmspace.gromov.proofs.quadratic import is_concave
@@ -77,19 +77,31 @@ def monge_loss(problem: Problem, f: Array | None, p: float) -> float:
     return np.inf if f is None else plan_mismatch(problem, graph_of(f, problem.a), p)
 
 
-def best_map(problem: Problem, p: float, budget: Budget, effort: Effort) -> tuple[Array | None, float]:
+def _given_maps(starts: Starts) -> list[Array | None]:
+    """The user's f and g, each if it keeps the measure."""
+    _, a, _, b = starts.problem
+    return [
+        h if h is not None and h.min() >= 0 and preserve(h[None], *masses)[0] else None
+        for h, masses in zip(starts.given_maps or (None, None), ((a, b), (b, a)))
+    ]
+
+
+def best_map(starts: Starts, p: float, budget: Budget, effort: Effort) -> tuple[Array | None, float]:
     """The best measure-preserving map found, and a lower bound on the distortion of any."""
+    problem = starts.problem
     if not _may_preserve(problem.a, problem.b):
         return None, np.inf
-    f, lower = find_isometry(problem), 0.0
+    f, lower = min(starts.isometry, _given_maps(starts)[0], key=lambda f: monge_loss(problem, f, p)), 0.0
     if len(problem.a) > 7 and not bounds_meet(0, monge_loss(problem, f, p)):
-        costs = local_costs(problem, p)
         rounded = (
             _rounded(problem, local.plan.dense(problem.shape))
-            for local in local_minima(problem, p, effort, costs=costs)[: effort.n_init]
+            for local in local_minima(Loss(problem, p), starts, effort)[: effort.n_init]
         )
         maps = [MovingMap(problem, start, p).exchange_all() for start in rounded if start is not None]
-        f, lower = min([f, *maps], key=lambda f: monge_loss(problem, f, p)), third_bound(problem, costs, p)
+        f, lower = (
+            min([f, *maps], key=lambda f: monge_loss(problem, f, p)),
+            third_bound(problem, local_costs(problem, p), p),
+        )
     upper = monge_loss(problem, f, p)
     if bounds_meet(lower, upper) or len(problem.a) > MOST_POINTS:
         return f, min(lower, upper)
@@ -110,11 +122,12 @@ def pair_terms(problem: Problem, f: Array, g: Array, p: float) -> tuple[float, f
 
 
 def _best_bijections(
-    problem: Problem, p: float, budget: Budget, effort: Effort
+    starts: Starts, p: float, budget: Budget, effort: Effort
 ) -> tuple[Array | None, Array | None, float]:
+    problem = starts.problem
     if len(problem.a) != len(problem.b):
         return None, None, np.inf
-    f, lower = best_map(problem, p, budget, effort)
+    f, lower = best_map(starts, p, budget, effort)
     if f is None:
         return None, None, lower
     g, single = np.argsort(f), monge_loss(problem, f, p)
@@ -133,13 +146,13 @@ def _best_bijections(
     return f, g, 2 * lower + cross if budget.spent else sum(pair_terms(problem, f, g, p))
 
 
-def report_unproved(name: str, exact: bool, deadline: Deadline, limit: str) -> None:
+def report_unproved(name: str, exact: bool, deadline: Deadline, limit: str, stacklevel: int = 3) -> None:
     """Say why a result is only a bound, if more was asked for."""
     if deadline.passed:
         warnings.warn(
             f"{name} stopped at its time_limit without a proof. Its bounds hold.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
     elif exact:
         raise ValueError(
@@ -160,7 +173,7 @@ def _result(matrices: Matrices, value: float, lower: float, f: Array | None, g: 
 
 
 def gromov_monge(
-    X: Any, Y: Any, p: float = 2, *, exact: bool = False, time_limit: float | None = None
+    X: Any, Y: Any, p: float = 2, *, init: Any = None, exact: bool = False, time_limit: float | None = None
 ) -> Monge:
     """The least p-mean of ``|d(x, x') - d(f x, f x')|`` over maps f that carry the measure of X to that of Y.
 
@@ -168,6 +181,8 @@ def gromov_monge(
 
     Parameters
     ----------
+    init
+        A start, as in `gromov_wasserstein`.
     exact
         Whether to go on to a proof by branch and bound, for up to 64 points. That takes exponential time, and
         about a dozen points are practical. Up to about 8 are proved in any case.
@@ -185,14 +200,18 @@ def gromov_monge(
     p, deadline = check_number("p", p, 1), Deadline(time_limit)
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
-        f, lower = best_map(matrices.problem, p, proof_budget(exact, deadline), Effort(deadline=deadline))
+        f, lower = best_map(
+            Starts(matrices, init), p, proof_budget(exact, deadline), Effort(deadline=deadline)
+        )
         result = _result(matrices, monge_loss(matrices.problem, f, p), lower, f, None)
     if not result.is_exact:
         report_unproved("gromov_monge", exact, deadline, f"up to {MOST_POINTS} points")
     return result
 
 
-def bgm(X: Any, Y: Any, p: float = 1, *, exact: bool = False, time_limit: float | None = None) -> Monge:
+def bgm(
+    X: Any, Y: Any, p: float = 1, *, init: Any = None, exact: bool = False, time_limit: float | None = None
+) -> Monge:
     """The bidirectional Gromov-Monge distance: the least `distortion` of measure-preserving f: X -> Y and g: Y -> X.
 
     It is finite only if the two spaces have the same masses. The inverse of f is usually the best g, but not
@@ -207,10 +226,15 @@ def bgm(X: Any, Y: Any, p: float = 1, *, exact: bool = False, time_limit: float 
     p, deadline = check_number("p", p, 1), Deadline(time_limit)
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
-        f, g, lower = _best_bijections(
-            matrices.problem, p, proof_budget(exact, deadline), Effort(deadline=deadline)
+        starts = Starts(matrices, init)
+        f, g, lower = _best_bijections(starts, p, proof_budget(exact, deadline), Effort(deadline=deadline))
+
+        def value_of(f: Array | None, g: Array | None) -> float:
+            return np.inf if f is None or g is None else sum(pair_terms(matrices.problem, f, g, p))
+
+        value, (f, g) = min(
+            ((value_of(*pair), pair) for pair in ([f, g], _given_maps(starts))), key=lambda found: found[0]
         )
-        value = np.inf if f is None or g is None else sum(pair_terms(matrices.problem, f, g, p))
         result = _result(matrices, value, lower, f, g)
     if not result.is_exact:
         report_unproved("bgm", exact, deadline, f"up to {MOST_POINTS} points")

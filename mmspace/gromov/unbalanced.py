@@ -15,9 +15,10 @@ from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
 from mmspace.alignment.matrices import Matrices, Problem, bounds_meet
-from mmspace.gromov.costs import dense_field, field, flipped
+from mmspace.alignment.starts import Starts
+from mmspace.gromov.costs import dense_field, field
 from mmspace.gromov.coupling import Coupling
-from mmspace.gromov.local.descent import Effort, anchor_plans, descend
+from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.gromov.wasserstein import best_coupling, entropy_weight, in_problem_units, rooted_loss
 from mmspace.space import as_space
 from mmspace.transport.entropic import kl, unbalanced_sinkhorn
@@ -32,7 +33,7 @@ class _Solver:
         return 2 * self.rho * max(kl(P.sum(axis=1), self.problem.a) + kl(P.sum(axis=0), self.problem.b), 0.0)
 
     def value(self, P: Array) -> float:
-        return rooted_loss(self.problem, P, self.p) ** self.p + self.penalties(P)
+        return rooted_loss(self.problem, Plan.of(P, 1e-30), self.p) ** self.p + self.penalties(P)
 
     def entropic(
         self, costs: Array, epsilon: float, tol: float, *, thinned: bool = False
@@ -56,7 +57,7 @@ class _Solver:
         A, _, B, _ = self.problem
         u, v = (np.maximum(P.sum(axis=axis), 1e-300) for axis in (1, 0))
         return self.reweighted(
-            descend(Problem(A, u, B, v), costs, self.p, self.effort._replace(tol=1e-4)).plan
+            descend(Loss(Problem(A, u, B, v), self.p), costs, self.effort._replace(tol=1e-4)).plan
         )
 
     def reweighted(self, plan: Plan) -> Array:
@@ -105,6 +106,7 @@ def unbalanced_gromov_wasserstein(
     p: float = 2,
     regularization: float = 0,
     *,
+    init: Any = None,
     penalty: float | None = None,
     max_iter: int = 1000,
     tol: float = 1e-6,
@@ -123,7 +125,7 @@ def unbalanced_gromov_wasserstein(
         In distances to the power p. The default is the two spaces' mean distance to that power, over 10.
     regularization
         The weight of ``KL(T x T | (a x b) x (a x b))``, in the same unit.
-    max_iter, tol
+    init, max_iter, tol
         As in `gromov_wasserstein`.
 
     Examples
@@ -142,19 +144,31 @@ def unbalanced_gromov_wasserstein(
         if penalty is not None:
             rho = in_problem_units(check_number("penalty", penalty), matrices, p)
         epsilon = entropy_weight(check_number("regularization", regularization, 0), matrices, p)
-        solver, best = _Solver(problem, p, rho, effort), best_coupling(problem, p, effort)[0]
+        solver, starts = _Solver(problem, p, rho, effort), Starts(matrices, init)
+        best = best_coupling(starts, p, effort)[0]
+        given = [starts.given] if starts.given else []
         P, converged = best.plan.dense(problem.shape), best.converged
-        if not (isometric := bounds_meet(0, rooted_loss(problem, P, p))):
-            found, thinned = [P, solver.reweighted(best.plan)], p != 2 and P.size > 2500
+        if not (isometric := bounds_meet(0, rooted_loss(problem, best.plan, p))):
+            found, thinned = [P, *map(solver.reweighted, [best.plan, *given])], p != 2 and P.size > 2500
             width = max(min(solver.value(P), rho) / 10, 1e-12)
-            for start in best.plan, *_partial_starts(problem):
-                blurred, costs, _ = solver.entropic(field(problem, start, p), width, 1e-3, thinned=thinned)
+            for start in best.plan, *given, *starts.inside(4 if P.size <= 10**4 else 1):
+                blurred, costs, _ = solver.entropic(
+                    Loss(problem, p).field(start), width, 1e-3, thinned=thinned
+                )
                 found.append(solver.sharpened(blurred, costs))
             P = min(found, key=solver.value)
         entropy = 0.0
         if epsilon:
             P, _, converged = solver.entropic(dense_field(problem, P, p), epsilon, tol)
-            entropy = 2 * epsilon * kl(P, np.outer(a, b))
+
+            def entropy_of(P: Array) -> float:
+                return 2 * epsilon * kl(P, np.outer(a, b))
+
+            P = min(
+                [P, *(plan.dense(problem.shape) for plan in given)],
+                key=lambda P: solver.value(P) + entropy_of(P),
+            )
+            entropy = entropy_of(P)
         H = solver.value(P) if epsilon or not isometric else 0.0
     log_mass = -(H + entropy) / (4 * rho + 2 * epsilon)
     total = math.exp(2 * log_mass) * (H + 4 * rho * log_mass) - 2 * rho * math.expm1(2 * log_mass)
@@ -170,15 +184,7 @@ def unbalanced_gromov_wasserstein(
         0.0,
         bounds_meet(0, value),
         converged,
-        matrices.lift_coupling(math.exp(log_mass) * P),
+        matrices.lift_plan(Plan.of(math.exp(log_mass) * P)),
         X,
         Y,
     )
-
-
-def _partial_starts(problem: Problem) -> list[Plan]:
-    """Anchors from the space of smaller diameter, which may lie whole inside the other."""
-    count = 4 if len(problem.a) * len(problem.b) <= 10**4 else 1
-    if problem.A.max() <= problem.B.max():
-        return anchor_plans(problem, count, whole=False)
-    return [flipped(plan) for plan in anchor_plans(problem.swapped, count, whole=False)]

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.checks import check_number
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
 from mmspace._runtime.units import Unit
-from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace.alignment.starts import Starts
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
 from mmspace.gromov.coupling import Coupling
-from mmspace.gromov.local.descent import Effort, Local, descend, local_minima
+from mmspace.gromov.local.descent import Effort, Local, Loss, as_coupling, descend, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import best_map, monge_loss, proof_budget, report_unproved
 from mmspace.gromov.proofs.enumeration import MOST_POINTS
@@ -27,21 +27,22 @@ from mmspace.transport.exact import Plan, Transport
 _MOST_DENSE = 100_000
 
 
-def rooted_loss(problem: Problem, coupling: Array, p: float) -> float:
+def rooted_loss(problem: Problem, plan: Plan, p: float) -> float:
     """Term by term where that is affordable, because the short formula for squares cancels near 0."""
-    plan = Plan.of(coupling, 1e-30)
     if len(plan.rows) <= max(4 * sum(problem.shape), 1000):
         return plan_mismatch(problem, plan, p)
+    coupling = plan.dense(problem.shape)
     return max(float(np.vdot(coupling, dense_field(problem, coupling, p))), 0.0) ** (1 / p)
 
 
-def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = False) -> tuple[Local, float]:
+def best_coupling(starts: Starts, p: float, effort: Effort, exact: bool = False) -> tuple[Local, float]:
     """The best coupling found, and a lower bound on the rooted loss."""
-    (n, m), (_, a, _, b) = problem.shape, problem
+    problem = starts.problem
+    (n, m), (_, a, _, b), objective = problem.shape, problem, Loss(problem, p)
     if min(n, m) == 1:
         plan = Plan.of(np.outer(a, b))
         return Local(0.0, plan, True), plan_mismatch(problem, plan, p)
-    if (f := find_isometry(problem)) is not None and bounds_meet(0, monge_loss(problem, f, p)):
+    if (f := starts.isometry) is not None and bounds_meet(0, monge_loss(problem, f, p)):
         return Local(0.0, graph_of(f, a), True), 0.0
     if (
         p == 2
@@ -50,16 +51,15 @@ def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = Fals
         and is_concave(problem)
     ):
         # The minimum is at a vertex, and every vertex is a bijection.
-        f, lower = best_map(problem, p, proof_budget(exact, effort.deadline), effort)
-        if f is not None:
+        f, lower = best_map(starts, p, proof_budget(exact, effort.deadline), effort)
+        if f is not None and (starts.given is None or bounds_meet(lower, monge_loss(problem, f, p))):
             return Local(0.0, graph_of(f, a), True), lower
-    costs = local_costs(problem, p)
-    best, lower = local_minima(problem, p, effort, costs=costs)[0], third_bound(problem, costs, p)
+    best, lower = local_minima(objective, starts, effort)[0], third_bound(problem, local_costs(problem, p), p)
     if len(best.plan.rows) == n == m <= 100:  # Exchanges see the curvature that a linear step misses.
         moving = MovingMap(problem, best.plan.cols, p)
         best = min(
             best,
-            descend(problem, graph_of(moving.exchange_all(), a), p, effort),
+            descend(objective, graph_of(moving.exchange_all(), a), effort),
             key=lambda local: local.loss,
         )
     if exact and n * m <= MOST_ENTRIES and not bounds_meet(lower, best.loss ** (1 / p)):
@@ -69,7 +69,7 @@ def best_coupling(problem: Problem, p: float, effort: Effort, exact: bool = Fals
             options = (
                 best,
                 Local(plan_mismatch(problem, plan, p) ** p, plan, True),
-                descend(problem, plan, p, effort),
+                descend(objective, plan, effort),
             )
             best = min(options, key=lambda local: local.loss)
         lower = max(lower, bound ** (1 / p))
@@ -94,7 +94,7 @@ def entropy_weight(regularization: float, matrices: Matrices, p: float) -> float
 
 
 def _entropic(
-    problem: Problem, coupling: Array, p: float, epsilon: float, effort: Effort
+    problem: Problem, starts: list[Plan], p: float, epsilon: float, effort: Effort
 ) -> tuple[Array, bool]:
     """Each step solves the entropic problem for the loss's gradient. It is halved if it would go uphill."""
     transport, product = Transport(problem.a, problem.b), np.outer(problem.a, problem.b)
@@ -102,7 +102,10 @@ def _entropic(
     def objective(coupling: Array, field: Array) -> float:
         return float(np.vdot(coupling, field) + epsilon * kl(coupling, product))
 
-    field = dense_field(problem, coupling, p)
+    couplings = (plan.dense(problem.shape) for plan in starts)
+    coupling, field = min(
+        ((T, dense_field(problem, T, p)) for T in couplings), key=lambda pair: objective(*pair)
+    )
     value = objective(coupling, field)
     for _ in range(effort.max_iter):
         if effort.deadline.passed:
@@ -121,12 +124,22 @@ def _entropic(
     return coupling, False
 
 
+def report_unconverged(name: str, converged: bool, effort: Effort, *, exact: bool) -> None:
+    """Say why a result that is only a bound falls short, if it does."""
+    limit = f"n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2"
+    report_unproved(name, exact, effort.deadline, limit, stacklevel=4)
+    if not (converged or effort.deadline.passed):
+        message = f"{name} was still improving after max_iter={effort.max_iter} steps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
 def gromov_wasserstein(
     X: Any,
     Y: Any,
     p: float = 2,
     regularization: float = 0,
     *,
+    init: Any = None,
     exact: bool = False,
     n_init: int = 3,
     max_iter: int = 1000,
@@ -135,7 +148,7 @@ def gromov_wasserstein(
 ) -> Coupling:
     """The least ``(sum T_ij T_kl |d(x_i, x_k) - d(y_j, y_l)|^p)^(1/p)`` over couplings T, with no factor 1/2.
 
-    The problem is not convex. The value is the best of several descents from the anchor search, and the lower
+    The problem is not convex. The value is the best of several descents from the candidates of `align`, and the lower
     bound is Mémoli's third. Massless points are ignored.
 
     Parameters
@@ -143,6 +156,9 @@ def gromov_wasserstein(
     regularization
         The weight of ``KL(T | a b')``, which is added to the unrooted loss. It is in distances to the power p.
         The descent then goes on from the plain solution.
+    init
+        One more start: an `Alignment`, an earlier result, an index map, a tuple of maps both ways, or a coupling. The
+        result is no worse than it, wherever it has a value of its own.
     exact
         Whether to go on to a proof. That takes n m <= 36, or else p = 2 and equally many equal masses under
         metrics of negative type, such as the Euclidean one, where about a dozen points are practical.
@@ -161,36 +177,21 @@ def gromov_wasserstein(
     (0.0, True, array([2, 1, 0]))
     """
     X, Y, p, deadline = as_space("X", X), as_space("Y", Y), check_number("p", p, 1), Deadline(time_limit)
-    effort = Effort(
-        check_integer("n_init", n_init),
-        check_integer("max_iter", max_iter),
-        check_number("tol", tol, 0),
-        deadline,
-    )
+    effort = Effort.checked(n_init, max_iter, tol, deadline)
     if check_number("regularization", regularization, 0) and exact:
         raise ValueError(f"exact=True solves the plain problem; got regularization={regularization!r}.")
     with serial_blas():
         matrices = Matrices.of(X, Y, tables=16)
         problem = matrices.problem
         epsilon = entropy_weight(regularization, matrices, p)
-        best, lower = best_coupling(problem, p, effort, exact)
-        coupling, converged = best.plan.dense(problem.shape), best.converged
+        starts = Starts(matrices, init)
+        (_, plan, converged), lower = best_coupling(starts, p, effort, exact)
         if epsilon:
-            coupling, converged = _entropic(problem, coupling, p, epsilon, effort)
-        value = rooted_loss(problem, coupling, p)
-    is_exact = bounds_meet(lower, value)
-    if not is_exact:
-        report_unproved(
-            "gromov_wasserstein",
-            exact,
-            deadline,
-            f"n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2",
-        )
-    if not (converged or is_exact or deadline.passed):
-        warnings.warn(
-            f"gromov_wasserstein was still improving after max_iter={max_iter} steps.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+            given = starts.given and as_coupling(problem, starts.given)
+            coupling, converged = _entropic(problem, [plan, given] if given else [plan], p, epsilon, effort)
+            plan = Plan.of(coupling)
+        value = rooted_loss(problem, plan, p)
+    if not (is_exact := bounds_meet(lower, value)):
+        report_unconverged("gromov_wasserstein", converged, effort, exact=exact)
     value, lower = map(matrices.unit.number, (value, value if is_exact else lower))
-    return Coupling(value, lower, is_exact, converged or is_exact, matrices.lift_coupling(coupling), X, Y)
+    return Coupling(value, lower, is_exact, converged or is_exact, matrices.lift_plan(plan), X, Y)

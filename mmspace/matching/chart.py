@@ -11,6 +11,7 @@ from mmspace._runtime.device import on_device, place, to_host
 from mmspace._runtime.rows import merge_copies, representatives
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
+from mmspace.alignment.statistics import inliers
 from mmspace.kernels.base import Kernel, KernelLike
 from mmspace.kernels.profiles import EUCLIDEAN, Profile
 from mmspace.kernels.radial import RadialKernel, kernel_or_default
@@ -50,15 +51,12 @@ class Chart:
     kernel: Kernel
 
     @classmethod
-    def fit(
-        cls, space: MetricMeasureSpace, kernel: KernelLike | None, embedding: Embedding | None = None
-    ) -> "Chart":
+    def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
+        embedding = None
         support = np.flatnonzero(space.weights)
         ambient = space.operator.ambient()
         if ambient:
             raw = space.operator.points[support]
-        elif embedding:
-            raw = space.operator.unit.convert(embedding.coordinates[support])
         else:
             operator = (space if len(support) == len(space) else space.subspace(support)).operator
             found = operator.embedding
@@ -75,18 +73,19 @@ class Chart:
         centre, unit = _centre_and_radius(raw, merged.total(space.weights[support]))
         return cls(space, embedding, centre, unit, own or kernel_or_default(kernel).fit(raw))
 
-    def carried(self, space: MetricMeasureSpace, images: Array) -> Embedding:
-        """This embedding, on a space that is isometric to this one by the index map `images`."""
-        assert self.embedding
-        own, ratio, operator = (
-            self.embedding,
-            float(self.space.operator.unit / space.operator.unit),
-            space.operator,
-        )
+    def isometric_to(self, other: "Chart", images: Array) -> "Chart":
+        """With the landmarks of `other`, whose space the index map `images` takes isometrically onto this one.
+
+        An embedding depends on its landmarks, so two that were chosen apart could not be matched exactly.
+        """
+        assert other.embedding
+        own, operator = other.embedding, self.space.operator
+        ratio = float(other.space.operator.unit / operator.unit)
         rule = Embedding(
             images[own.landmarks], own.mean_squares * ratio**2, own.projection / ratio, own.coordinates
         )
-        return replace(rule, coordinates=rule.place(operator.block(rule.landmarks, operator.indices).T))
+        embedding = replace(rule, coordinates=rule.place(operator.block(rule.landmarks, operator.indices).T))
+        return Chart(self.space, embedding, other.centre, other.unit, self.kernel)
 
     @classmethod
     def restore(
@@ -198,21 +197,16 @@ class Chart:
         return float(masses @ self.kernel.gap(raw, raw) @ masses * (weights @ weights))
 
 
-def inliers(radii: Array, weights: Array) -> Array:
-    """A mask that leaves out the rare points which lie far beyond all the rest."""
-    bulk = np.quantile(radii, 0.951, weights=weights, method="inverted_cdf")
-    return radii <= 3 * bulk if radii[radii <= bulk].std() > 0 else np.ones(len(radii), dtype=bool)
-
-
 def _centre_and_radius(points: Array, weights: Array) -> tuple[Array, float]:
     """The mean and the root-mean-square radius, without outliers."""
     exponent = extent_exponent(points)
     origin = np.median(points, axis=0)
     offsets = np.ldexp(points - origin, -exponent)
-    masses = weights
-    for _ in range(3):
-        masses = weights * inliers(np.linalg.norm(offsets - masses @ offsets, axis=1), weights)
-        masses /= masses.sum()
+    few, masses = representatives(offsets, weights, 400)
+    radii = np.linalg.norm(offsets, axis=1)
+    bulk = radii[few[inliers(Targets(offsets[few]).distances(offsets[few]), masses)]].max()
+    masses = weights * (radii <= 3 * bulk)
+    masses /= masses.sum()
     mean = masses @ offsets
     radius = np.sqrt(masses @ ((offsets - mean) ** 2).sum(axis=1))
     return origin + np.ldexp(mean, exponent), float(np.ldexp(radius, exponent)) or 1.0

@@ -7,11 +7,10 @@ import numpy as np
 
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
-from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.matrices import GAP, Problem, bounds_meet
-from mmspace.gromov.costs import field, flipped, graph_of
-from mmspace.gromov.hausdorff import nearest_maps
-from mmspace.gromov.local.descent import Effort, anchor_plans, local_minima
+from mmspace.alignment.starts import Starts
+from mmspace.gromov.costs import completed, field, flipped, graph_of, nearest_maps
+from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import pair_terms
 from mmspace.gromov.proofs.enumeration import Budget, Maps, MapSearch, best_pair, pushed
@@ -90,28 +89,28 @@ class Penalised:
             if value >= before * (1 - 1e-5 * len(pair[0]) ** 0.75):
                 return pair
 
-    def starts(self, effort: Effort) -> Iterator[tuple[Array, Array]]:
+    def _first_pairs(self, starts: Starts, effort: Effort) -> Iterator[tuple[Array, Array]]:
         """Maps that keep the measures, maps that keep distances, and maps onto the Fréchet means."""
         A, a, B, b = problem = self.problem
-        anchors = anchor_plans(problem, 8 * effort.n_init)
-        for local in local_minima(problem, 2, effort, anchors)[: effort.n_init]:
+        for local in local_minima(Loss(problem, 2), starts, effort)[: effort.n_init]:
             coupling = local.plan.dense(problem.shape)
             yield coupling.argmax(axis=1), coupling.argmax(axis=0)
-        for plan in anchors[: effort.n_init]:
+        for plan in starts.anchored(effort.n_init):
             yield nearest_maps(problem, plan)
+        if starts.given_maps:
+            yield completed(problem, *starts.given_maps)
         yield np.full(len(a), (B**self.p @ b).argmin()), np.full(len(b), (A**self.p @ a).argmin())
 
-    def searched(self, effort: Effort, guide: "Penalised") -> tuple[Array, Array]:
+    def searched(self, starts: Starts, effort: Effort, guide: "Penalised") -> tuple[Array, Array]:
         """The best of several local searches. `guide` is a like objective that is quick to search."""
-        if (f := find_isometry(self.problem)) is not None and bounds_meet(0, self.value((f, np.argsort(f)))):
+        if (f := starts.isometry) is not None and bounds_meet(0, self.value((f, np.argsort(f)))):
             return f, np.argsort(f)
         count = None if max(self.problem.shape) <= 100 else effort.n_init
-        starts = sorted(self.starts(effort), key=self.value)[:count]
+        pairs = sorted(self._first_pairs(starts, effort), key=self.value)[:count]
         if guide is not self:
-            starts = sorted(
-                [*starts, *(guide.improved(pair, effort.deadline) for pair in starts)], key=self.value
-            )[: 2 if count else 4]
-        return min((self.improved(pair, effort.deadline) for pair in starts), key=self.value)
+            guided = (guide.improved(pair, effort.deadline) for pair in pairs)
+            pairs = sorted([*pairs, *guided], key=self.value)[: 2 if count else 4]
+        return min((self.improved(pair, effort.deadline) for pair in pairs), key=self.value)
 
     def _listed(self, limit: float, budget: Budget) -> Maps:
         found = [Maps(np.empty((0, len(self.problem.a)), dtype=np.uint8), np.empty(0))]

@@ -1,6 +1,7 @@
 """A learned pair of maps."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from mmspace._runtime.device import on_device, place, to_host, uses_cuda
 from mmspace._runtime.inputs import as_weights, frozen
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
+from mmspace.alignment.result import Alignment
 from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.terms import Objective, Tables, Terms, check_objective
@@ -21,6 +23,26 @@ from mmspace.space import MetricMeasureSpace
 
 _QUICK = 30_000
 """Up to this many points in all, printing or saving a matching computes its value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The alignment that a matching started from. On large spaces it is dear, so it is found when first read."""
+
+    find: Callable[[], Alignment] | Alignment | None = None
+    is_ambiguous: bool = False
+
+    @classmethod
+    def at(cls, start: Any) -> "Origin":
+        return cls(start, start.is_ambiguous) if isinstance(start, Alignment) else cls()
+
+    @cached_property
+    def alignment(self) -> Alignment | None:
+        return self.find() if callable(self.find) else self.find
+
+    def inverse_alignment(self) -> Alignment:
+        assert self.alignment
+        return self.alignment.inverse()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,18 +56,23 @@ class Matching:
     ----------
     converged
         Whether the stopping rule was met.
+    is_trained
+        Whether these are the trained maps. If training did not clearly beat its start, they are the start. It is
+        None for a file of format version 1, which does not say.
     n_iter
-        The steps of the run that was trained to the end.
+        The steps of the run that was trained to the end, whether or not its maps were kept.
     history
-        That run's objective at its start and after each 50 steps (250 if ``tol=0``), on up to 1024
-        points a side.
+        That run's objective at its start and after each 50 steps (250 if ``tol=0``), on up to 1024 points a side.
+        Where something was known, it includes the distance from that.
     """
 
     converged: bool
     n_iter: int
     history: Array
+    is_trained: bool | None
     _objective: Objective
     _maps: Pair
+    _origin: Origin
     _progress: bool | None = None
     _cuda: bool = False
 
@@ -62,6 +89,11 @@ class Matching:
     @property
     def Y(self) -> MetricMeasureSpace:
         return self._objective.charts[1].space
+
+    @property
+    def alignment(self) -> Alignment | None:
+        """Where the maps started, with its rivals. It is None if they did not start from an alignment."""
+        return self._origin.alignment
 
     @property
     def penalty(self) -> tuple[float, float]:
@@ -88,7 +120,9 @@ class Matching:
     def __repr__(self) -> str:
         terms = self._terms_at_hand
         value = f"value={terms.value:.6g} (upper bound)" if terms else "value not yet computed"
-        return f"<Matching of {len(self.X)} and {len(self.Y)} points: {value}, converged={self.converged}>"
+        notes = {None: "", True: ", trained", False: ", the untrained start"}[self.is_trained]
+        notes += ", ambiguous" * self._origin.is_ambiguous
+        return f"<Matching of {len(self.X)} and {len(self.Y)} points: {value}{notes}, converged={self.converged}>"
 
     def _images(self, side: int, name: str, points: Any) -> Array:
         """In the target's coordinates; on the GPU if the points are, or if the maps were trained there."""
@@ -117,7 +151,9 @@ class Matching:
         """The same maps, read from Y to X."""
         objective = self._objective
         swapped = replace(objective, charts=objective.charts[::-1], penalty=objective.penalty[::-1])
-        return replace(self, _objective=swapped, _maps=self._maps[::-1])
+        origin = self._origin
+        origin = origin if origin.find is None else Origin(origin.inverse_alignment, origin.is_ambiguous)
+        return replace(self, _objective=swapped, _maps=self._maps[::-1], _origin=origin)
 
     def cycle_error(self, new_x: Any = None) -> float:
         """The mean distance from x to g(f(x)).
@@ -158,7 +194,14 @@ class Matching:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the maps and both spaces to one file of arrays. A failure leaves any old file whole."""
         record = storage.Record(
-            self.converged, self.n_iter, self.history, self._objective, self._maps, self._terms_at_hand
+            self.converged,
+            self.n_iter,
+            self.history,
+            self.is_trained,
+            self._objective,
+            self._maps,
+            self.alignment,
+            self._terms_at_hand,
         )
         storage.write(path, record)
 
@@ -183,7 +226,15 @@ def load_matching(path: str | os.PathLike[str], *, metric: Any = None, kernel: A
         for X and Y. The maps work without a missing kernel; evaluating them needs it.
     """
     record = storage.read(path, as_pair("metric", metric), as_pair("kernel", kernel))
-    matching = Matching(record.converged, record.n_iter, record.history, record.objective, record.maps)
+    matching = Matching(
+        record.converged,
+        record.n_iter,
+        record.history,
+        record.is_trained,
+        record.objective,
+        record.maps,
+        Origin.at(record.alignment),
+    )
     if record.terms:
         vars(matching)["terms"] = record.terms
     return matching

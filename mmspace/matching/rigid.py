@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.rows import representatives
-from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile, gap_and_slope
 from mmspace.kernels.squared import Targets
@@ -27,49 +27,33 @@ class Motion(NamedTuple):
 def procrustes(x: Array, y: Array, weights: Array) -> Motion:
     """The motion that takes each row of `x` nearest to that of `y`, in least squares."""
     x_mean, y_mean = weights @ x / weights.sum(), weights @ y / weights.sum()
-    rotation = polar((x - x_mean).T * weights @ (y - y_mean))
+    rotation = polar(threaded_product((x - x_mean).T * weights, y - y_mean))
     return Motion(rotation, y_mean - x_mean @ rotation)
 
 
 class ClosestPoints:
-    """Iterated closest points, which is exact when Y holds the very points of X.
+    """Iterated closest points, which is exact when Y holds the very points of X."""
 
-    Partners are sought on the first `axes` coordinates alone, where that is given.
-    """
-
-    def __init__(self, x: Sample, y: Array, axes: int | None = None) -> None:
-        chosen, self._masses = representatives(*x, max(1024, 8 * y.shape[1]))
-        self._x, self._y, self._nearest = x.points[chosen], y, Nearest(y[:, :axes])
-        self._axes = axes or y.shape[1]
+    def __init__(self, x: Sample, y: Array) -> None:
+        chosen, self._masses = representatives(*x, 1024)
+        self._x, self._y, self._nearest = x.points[chosen], y, Nearest(y)
 
     def refine(self, motion: Motion) -> Motion:
-        k, last = self._axes, np.inf
-        x, motion = self._x[:, :k], Motion(motion.rotation[:k, :k], motion.shift[:k])
+        last = np.inf
         for _ in range(30):
-            partners = self._y[self._nearest(motion(x))]
-            motion = procrustes(x, partners[:, :k], self._masses)
-            residual = self._masses @ ((motion(x) - partners[:, :k]) ** 2).sum(axis=1)
+            partners = self._y[self._nearest(motion(self._x))]
+            motion = procrustes(self._x, partners, self._masses)
+            residual = self._masses @ ((motion(self._x) - partners) ** 2).sum(axis=1)
             if residual >= 0.98 * last:
                 break
             last = residual
-        return procrustes(self._x, partners, self._masses)
-
-
-def along_principal_axes(x: Sample, y: Sample) -> Motion:
-    """A motion for samples given in their principal axes: signs by skewness, then ever more axes by ICP."""
-    dim = x.points.shape[1]
-    signs = np.where((x.weights @ x.points**3) * (y.weights @ y.points**3) < 0, -1.0, 1.0)
-    motion = Motion(np.diag(signs), np.zeros(dim))
-    for axes in 8, 16, 32, 64, 128:
-        if axes < dim:
-            motion = ClosestPoints(x, y.points, axes).refine(motion)
-    return motion
+        return motion
 
 
 class Overlap:
-    """The part of the squared MMD that a motion changes, for a kernel blurred by `blur`."""
+    """The part of the squared MMD that a motion changes."""
 
-    def __init__(self, x: Sample, y: Sample, profile: Profile, blur: float = 0.0) -> None:
+    def __init__(self, x: Sample, y: Sample, profile: Profile) -> None:
         self._profile = profile
         self._x, self._a = x
         self._targets = Targets(y.points.astype(np.float32))
@@ -77,22 +61,17 @@ class Overlap:
         self._moments = (np.column_stack([y.points, np.ones(len(y.points))]) * y.weights[:, None]).astype(
             np.float32
         )
-        self._blur = np.float32(blur**2)
 
     def _cost_and_pull(self, moved: Array) -> tuple[float, Array]:
         """Minus the mean kernel value between the two samples, and its gradient in the moved points."""
 
         def strip(rows: slice) -> Array:
             squares = self._targets.distances(moved[rows].astype(np.float32), squared=True)
-            squares += self._blur
             gap, slope = gap_and_slope(squares, self._profile)
             return np.column_stack([slope @ self._moments, np.subtract(1, gap, out=gap) @ self._b])
 
         sums = np.concatenate(parallel_map(strip, row_spans(len(moved), len(self._b))))
         return -self._a @ sums[:, -1], 2 * self._a[:, None] * (moved * sums[:, -2:-1] - sums[:, :-2])
-
-    def cost(self, motion: Motion) -> float:
-        return self._cost_and_pull(motion(self._x))[0]
 
     def refine(self, motion: Motion, max_iter: int) -> Motion:
         """Descend by L-BFGS over the shift and the Cayley transform of a skew matrix."""
@@ -115,7 +94,7 @@ class Overlap:
             )
 
         # In these units, L-BFGS's first step and its tolerances suit any kernel.
-        offset = self.cost(motion)
+        offset = self._cost_and_pull(start)[0]
         gain = 4e3 / max(-offset, 1e-6)
         options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5, "ftol": 1e-3, "gtol": 0.02}
         found = minimize(loss, np.zeros(dim + len(upper[0])), jac=True, method="L-BFGS-B", options=options)

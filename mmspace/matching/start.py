@@ -1,143 +1,73 @@
-"""Starts in the right basin: the anchor search, turned into distinct rigid motions between two charts.
+"""Maps to train from: those of each class that come nearest to a plan between the two spaces."""
 
-Each measure is first summarised by a few hundred weighted centroids. They carry little sampling noise, so
-they tell a true match from a near-symmetry, and congruent samples have congruent summaries.
-"""
-
-import itertools
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.rows import representatives
+from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.alignment.anchors import search_anchors
-from mmspace.alignment.isomorphism import find_isometry
-from mmspace.alignment import matrices as gromov
-from mmspace.gromov.local.descent import Effort, descend
-from mmspace.kernels.profiles import GAUSSIAN, LINEAR, MULTISCALE, Profile
+from mmspace.kernels.profiles import GAUSSIAN, LINEAR, Profile
 from mmspace.kernels.squared import Targets
-from mmspace.matching.chart import inliers
+from mmspace.matching.chart import Chart
+from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.geometry import Geometry
-from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, along_principal_axes, procrustes
+from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, procrustes
 from mmspace.matching.training.batches import Sample
-from mmspace.matching.training.run import Problem
-from mmspace.space import MetricMeasureSpace
+from mmspace.matching.training.run import Task
+from mmspace.transport.exact import Plan
 
-_SUMMARY_SIZE = 256
 _POLISH_SIZE = 4096
-_LOW_DIM = 8
 _SMOOTH_DIM = 32
+"""In more dimensions than this, samples are too thin for their overlap to guide a motion."""
+
+_MOST_SCALE = 100
+"""A map that would stretch the charts by more than this is not tried."""
 
 
-def anchor_starts(problem: Problem, count: int) -> list[list[tuple[Array, Array]]]:
-    """Up to about `count` basins, each as a few variants of the affine parts of f and g."""
-    (x, x_axes), (y, y_axes) = (_in_principal_axes(sampler.whole) for sampler in problem.samplers)
-    dim = max(x_axes.shape[1], y_axes.shape[1])
+class Targeted(NamedTuple):
+    """Points of one chart, each with the mean of its partners in the other, and a weight."""
 
-    def widen(array: Array) -> Array:
-        return np.pad(array, ((0, 0), (0, dim - array.shape[1])))
+    points: Array
+    targets: Array
+    weights: Array
 
-    x, y = Sample(widen(x.points), x.weights), Sample(widen(y.points), y.weights)
-    x_axes, y_axes = widen(x_axes), widen(y_axes)
+    @classmethod
+    def both_ways(cls, plan: Plan, charts: tuple[Chart, Chart]) -> tuple["Targeted", "Targeted"]:
+        def one_way(rows: Array, cols: Array, source: Chart, target: Chart) -> Targeted:
+            points, rows = np.unique(rows, return_inverse=True)
+            matrix = sparse.csr_array((plan.masses, (rows, cols)), (len(points), len(target.space)))
+            masses = matrix.sum(axis=1)
+            # A point whose mass is spread over many partners says less about where it goes.
+            weights = matrix.power(2).sum(axis=1) / masses
+            order = np.lexsort(source.coordinates[points, :3].T)
+            targets = matrix @ target.coordinates / masses[:, None]
+            return cls(source.coordinates[points[order]], targets[order], weights[order] / weights.sum())
 
-    def affines(motion: Motion, scale: float) -> tuple[Array, Array]:
-        linear, shift = y_axes @ motion.rotation.T @ x_axes.T, y_axes @ motion.shift
-        return np.column_stack([scale * linear, shift]), np.column_stack(
-            [linear.T, -linear.T @ shift]
-        ) / scale
-
-    scales = _scales(*problem.objective.geometries)
-    return [
-        [affines(motion, scale) for motion in basin for scale in scales] for basin in _basins(x, y, count)
-    ]
-
-
-def exact_isometry(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array | None:
-    """An index map that keeps distances and masses, sought only where coordinates would merely approximate a space.
-
-    Such coordinates depend on the choice of landmarks, and can have symmetries that the space lacks.
-    """
-    if (X.operator.ambient() and Y.operator.ambient()) or not len(X) == len(Y) <= 1500:
-        return None
-    matrices = gromov.Matrices.of(X, Y, tables=4)
-    f = find_isometry(matrices.problem)
-    return None if f is None else matrices.lift(f)
+        return one_way(plan.rows, plan.cols, *charts), one_way(plan.cols, plan.rows, *charts[::-1])
 
 
-def isometric_start(problem: Problem) -> tuple[Array, Array] | None:
-    """The affine maps nearest to an `exact_isometry`."""
-    x, y = problem.objective.charts
-    if (f := exact_isometry(x.space, y.space)) is None:
-        return None
-    u, v = x.coordinates[x.support[0]], y.coordinates[f[x.support[0]]]
-    forward, backward = (
-        np.linalg.lstsq(np.column_stack([a, np.ones(len(a))]), b)[0].T for a, b in ((u, v), (v, u))
-    )
-    return forward, backward
+def _spread(points: Array, weights: Array) -> float:
+    return float(np.sqrt(weights @ ((points - weights @ points) ** 2).sum(axis=1)))
 
 
-def _scales(x: Geometry, y: Geometry) -> list[float]:
-    """The scale at which a motion keeps distances, and that at which it matches sizes if they differ."""
+def _distance_keeping_scale(x: Geometry, y: Geometry) -> float | None:
+    """The scale at which a rigid motion between the charts keeps distances, if there is one."""
     if not (
         isinstance(x.metric, Profile) and isinstance(y.metric, Profile) and x.metric.kind == y.metric.kind
     ):
-        return [1.0]
+        return None
     if x.metric.kind == LINEAR:
         scale = (x.gain / y.gain) ** (0.5 if x.squared else 1)
     else:
         scale = (x.metric.rate / y.metric.rate) ** 0.5
-    return [scale] if 0.95 < scale < 1.05 else [scale, 1.0]
-
-
-def _in_principal_axes(sample: Sample) -> tuple[Sample, Array]:
-    """The sample without outliers, in the axes that it spans, widest first."""
-    kept = inliers(np.linalg.norm(sample.points, axis=1), sample.weights)
-    points, weights = sample.points[kept], sample.weights[kept] / sample.weights[kept].sum()
-    variances, axes = np.linalg.eigh(points.T * weights @ points)
-    axes = axes[:, ::-1][:, : max(1, (variances > 1e-13 * variances[-1]).sum())]
-    return Sample(points @ axes, weights), axes
+    return scale if 1 / _MOST_SCALE < scale < _MOST_SCALE else None
 
 
 def _thinned(sample: Sample, size: int) -> Sample:
     chosen, masses = representatives(*sample, size)
     return Sample(sample.points[chosen], masses)
-
-
-def _summary(sample: Sample) -> Sample:
-    """Weighted centroids, by a few of Lloyd's steps."""
-    if len(sample.points) <= _SUMMARY_SIZE:
-        return sample
-    points, weights = _thinned(sample, 20_000)
-    centres = _thinned(sample, _SUMMARY_SIZE).points
-    for _ in range(4):
-        cells = sparse.csr_array((weights, (Targets(centres).nearest(points), np.arange(len(points)))))
-        masses = cells.sum(axis=1)
-        centres, masses = (cells @ points)[masses > 0] / masses[masses > 0, None], masses[masses > 0]
-    return Sample(centres, masses)
-
-
-def _anchored(x: Sample, y: Sample, count: int) -> list[Motion]:
-    A, B = Targets(x.points).distances(x.points), Targets(y.points).distances(y.points)
-    found = search_anchors(A, x.weights, B, y.weights, count)
-    return [procrustes(x.points, y.points[anchoring.forward(A, B)], x.weights) for anchoring in found]
-
-
-def _coupled(x: Sample, y: Sample) -> list[Motion]:
-    """From Gromov-Wasserstein couplings, which bear noise in several dimensions better than a few anchors do.
-
-    They start from each way of matching the ends of the two widest axes, so that no flip of a long shape is missed.
-    """
-    problem = gromov.Problem(
-        Targets(x.points).distances(x.points), x.weights, Targets(y.points).distances(y.points), y.weights
-    )
-    motions = []
-    for signs in itertools.product((1, -1), repeat=2):
-        i, j, masses = descend(
-            problem, -x.points[:, :2] * signs @ y.points[:, :2].T, 2, Effort(max_iter=30, tol=1e-3)
-        ).plan
-        motions.append(procrustes(x.points[i], y.points[j], masses))
-    return motions
 
 
 def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
@@ -151,44 +81,81 @@ def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
     return Overlap(x, y, Profile(GAUSSIAN, 1 / max(float(np.median(np.partition(squares, k)[:, k])), 1e-4)))
 
 
-def _basins(x: Sample, y: Sample, count: int) -> list[list[Motion]]:
-    """Distinct motions, best first, each with a variant that was refined another way."""
-    dim = x.points.shape[1]
-    few_x, few_y = _summary(x), _summary(y)
-    motions = _anchored(few_x, few_y, max(count, 32 if dim <= _LOW_DIM else 8))
-    # At unit radius the median squared distance is near 2, and a summary's cells are about 0.15 wide.
-    overlap = Overlap(few_x, few_y, Profile(MULTISCALE, 0.5), blur=0.15)
-    closest = ClosestPoints(x, y.points)
-    # A copy of X shows itself only point by point, and smoothing would lose it.
-    copies = [motions[0]]
-    if _SUMMARY_SIZE < len(x.points) == len(y.points) <= (2048 if dim <= 3 else 5000):
-        copies = _anchored(x, y, 1)
-    if 3 < dim <= _SMOOTH_DIM:
-        motions += _coupled(few_x, few_y)
-    motions.append(along_principal_axes(x, y))
-    if dim <= _SMOOTH_DIM:
-        motions = [overlap.refine(motion, 20) for motion in motions]
-    else:
-        among_few = ClosestPoints(few_x, few_y.points)
-        motions = [*map(among_few.refine, motions[:-1]), motions[-1]]
-    costs = [overlap.cost(motion) for motion in motions]
+def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Array, Array]]:
+    """The affine parts of f and g for a few rigid motions: polished in two ways, and at two scales."""
+    dims = forward.points.shape[1], backward.points.shape[1]
+    size = (_spread(backward.points, backward.weights) or 1) / (_spread(forward.points, forward.weights) or 1)
 
-    def apart(first: Motion, second: Motion, radius: float = 0.2) -> bool:
-        return few_x.weights @ ((first(few_x.points) - second(few_x.points)) ** 2).sum(axis=1) > radius**2
+    def widened(points: Array) -> Array:
+        return np.pad(points, ((0, 0), (0, max(dims) - points.shape[1])))
 
-    basins: list[list[Motion]] = []
-    for radius, most in (
-        (0.8, min(count, 2)),
-        (0.2, count),
-    ):  # The best wholly different motion always has a place.
-        for k in np.argsort(costs, kind="stable"):
-            if len(basins) < most and all(apart(motions[k], basin[0], radius) for basin in basins):
-                basins.append([motions[k]])
-    if dim <= _SMOOTH_DIM and min(len(x.points), len(y.points)) > _SUMMARY_SIZE:
-        sharp = _sharp_overlap(_thinned(x, _POLISH_SIZE), _thinned(y, _POLISH_SIZE))
-        basins = [[sharp.refine(basin[0], 12)] for basin in basins]
-    copies += [basins[0][0]] if dim <= _SMOOTH_DIM else [motions[-1], basins[0][0]]
-    for motion in map(closest.refine, copies):
-        home = next((basin for basin in basins if not apart(motion, basin[0])), None)
-        basins.append([motion]) if home is None else home.append(motion)
-    return basins
+    motions = [procrustes(widened(size * forward.points), widened(forward.targets), forward.weights)]
+    if max(dims) <= _SMOOTH_DIM:
+        (x, a), (y, b) = (sampler.whole for sampler in task.samplers)
+        source, target = Sample(widened(size * x), a), Sample(widened(y), b)
+        fitted, motions = motions[0], [ClosestPoints(source, target.points).refine(motions[0])]
+        if task.is_sampled:
+            overlap = _sharp_overlap(_thinned(source, _POLISH_SIZE), _thinned(target, _POLISH_SIZE))
+            fitted = overlap.refine(fitted, 12)
+        motions.append(fitted)
+    keeping = _distance_keeping_scale(*task.objective.geometries)
+    scales = [size] if keeping is None else [keeping] if abs(keeping / size - 1) < 0.02 else [keeping, size]
+
+    def affines(motion: Motion, scale: float) -> tuple[Array, Array]:
+        linear, centre = motion.rotation.T[: dims[1], : dims[0]], forward.weights @ forward.points
+        image = size * linear @ centre + motion.shift[: dims[1]]
+        return (
+            np.column_stack([scale * linear, image - scale * linear @ centre]),
+            np.column_stack([linear.T / scale, centre - linear.T @ image / scale]),
+        )
+
+    return [affines(motion, scale) for motion in motions for scale in scales]
+
+
+def _regressed(pairs: Targeted, affine: Array) -> Array:
+    """The affine map of least squares, held to `affine` in the directions that the points do not fix."""
+    inputs = np.column_stack([pairs.points, np.ones(len(pairs.points))])
+    return affine + _least_squares(inputs, pairs.targets - inputs @ affine.T, pairs.weights, 1e-4).T
+
+
+def _spread_out(affine: Array, pairs: Targeted, others: Targeted) -> Array:
+    """Least squares shrinks the images towards their mean. This gives them the spread of the `others`."""
+    pairs = Targeted(*(part[:: -(-len(part) // 512)] for part in pairs))
+    pairs, images = (
+        pairs._replace(weights=pairs.weights / pairs.weights.sum()),
+        pairs.points @ affine[:, :-1].T + affine[:, -1],
+    )
+    gain = min(
+        _spread(others.points, others.weights) / (_spread(images, pairs.weights) or np.inf), _MOST_SCALE
+    )
+    return np.column_stack(
+        [gain * affine[:, :-1], gain * affine[:, -1] + (1 - gain) * pairs.weights @ images]
+    )
+
+
+def _least_squares(inputs: Array, errors: Array, weights: Array, ridge: float) -> Array:
+    """The coefficients that best explain `errors`. They only correct a map, so single precision will do."""
+    roots = np.sqrt(weights)[:, None]
+    inputs, errors = ((roots * part).astype(np.float32) for part in (inputs, errors))
+    moments = (inputs.T @ inputs).astype(np.float64)
+    moments += ridge * np.trace(moments) / len(moments) * np.eye(len(moments))
+    return np.linalg.solve(moments, inputs.T @ errors)
+
+
+def variants(task: Task, forward: Targeted, backward: Targeted, rng: np.random.Generator) -> list[Pair]:
+    """Rigid maps, affine ones, and for perceptrons those with their last layer fitted too."""
+    rigid = _rigid(task, forward, backward)
+    found = [task.networks(affines, rng) for affines in rigid]
+    f, g = parallel_map(lambda side: _regressed((forward, backward)[side], rigid[0][side]), (0, 1))
+    found.append(task.networks((_spread_out(f, forward, backward), _spread_out(g, backward, forward)), rng))
+    found.append(task.networks((f, g), rng))
+    if any(maps.widths for maps in task.maps):
+        fitted = task.networks((f, g), rng)
+        for network, pairs in zip(fitted, (forward, backward)):
+            if network.layers:
+                errors = pairs.targets - network(pairs.points)
+                network.layers[-1] += _least_squares(
+                    network.last_hidden(pairs.points), errors, pairs.weights, 1e-3
+                ).T
+        found.append(fitted)
+    return found

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number
+from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number, check_rng
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.device import uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, Seed
+from mmspace.alignment.known import Known
 from mmspace.alignment.matrices import Matrices, bounds_meet
+from mmspace.alignment.starts import Starts
 from mmspace.gromov.local.descent import Effort
 from mmspace.gromov.monge import pair_terms, report_unproved
 from mmspace.gromov.proofs.enumeration import MOST_POINTS, Budget
+from mmspace.matching.fitting import Fitting
 from mmspace.matching.index_maps import MOST_MAPS, Penalised
 from mmspace.matching.objective.divergences import (
     MMD,
@@ -27,7 +30,7 @@ from mmspace.matching.objective.divergences import (
 )
 from mmspace.matching.objective.terms import Objective
 from mmspace.matching.result import Matching
-from mmspace.matching.solve import build_objective, fit_maps
+from mmspace.matching.solve import build_objective
 from mmspace.matching.training.run import TOL, Schedule
 
 TRANSPORTS = "wasserstein", "sinkhorn"
@@ -76,7 +79,7 @@ def _as_divergence(divergence: str | UserDivergence, p: float, epsilon: float) -
     )
 
 
-def _over_indices(objective: Objective, plain: Objective, exact: bool, effort: Effort) -> UBGM:
+def _over_indices(objective: Objective, plain: Objective, init: Any, exact: bool, effort: Effort) -> UBGM:
     """`plain` is the objective of GMMD, which is quick to search, and so guides the search for any other."""
     matrices = Matrices.of(*(chart.space for chart in objective.charts), tables=16)
     problem, unit, p = matrices.problem, float(matrices.unit), objective.p
@@ -97,7 +100,7 @@ def _over_indices(objective: Objective, plain: Objective, exact: bool, effort: E
     n, m = problem.shape
     log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
     provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if is_mmd else 300)
-    pair = solver.searched(effort, guide)
+    pair = solver.searched(Starts(matrices, init), effort, guide)
     budget = Budget(np.inf, effort.deadline)
     if provable and not bounds_meet(0, solver.value(pair)):
         pair = solver.proved(pair, budget)
@@ -127,10 +130,11 @@ def ubgm(
     regularization: float | None = None,
     maps: Any = None,
     cycle: bool = False,
+    init: Any = None,
     exact: bool = False,
     time_limit: float | None = None,
     n_init: int = 4,
-    batch_size: int = 256,
+    batch_size: int | None = None,
     learning_rate: float = 4e-3,
     max_iter: int = 10_000,
     tol: float = TOL,
@@ -159,6 +163,8 @@ def ubgm(
     cycle
         For learned maps, whether to put the mean distances from x to g(f(x)) and from y to f(g(y)) in place of the
         distortion. With ``"witness"`` that is the cycle GAN of equation 6.
+    init
+        A start: as in `gromov_wasserstein` for index maps, and as in `gmmd` for learned ones.
     exact, time_limit
         For index maps, whether to go on to a proof, and for how many seconds. That takes up to 8 points a side. Up
         to 6 are proved in any case under the MMD, and up to 4 under the others.
@@ -183,6 +189,8 @@ def ubgm(
     if regularization is not None and divergence != "sinkhorn":
         raise ValueError(f"regularization is for divergence='sinkhorn'; got {divergence!r}.")
     deadline, cuda = Deadline(time_limit), uses_cuda(device, X, Y)
+    schedule = Schedule.checked(batch_size, learning_rate, max_iter, tol)
+    check_rng(rng)
     with serial_blas():
         plain = build_objective(X, Y, None, kernel, None)
         penalties = [
@@ -199,26 +207,22 @@ def ubgm(
         objective = replace(base, p=p, divergence=_as_divergence(divergence, p, epsilon), cycle=cycle)
         if maps is None:
             effort = Effort(check_integer("n_init", n_init), deadline=deadline)
-            result = _over_indices(objective, plain, exact, effort)
+            result = _over_indices(objective, plain, init, exact, effort)
             if not result.is_exact:
                 report_unproved("ubgm", exact, deadline, f"up to {MOST_MAPS:,} maps each way")
             return result
-        problem, matching = fit_maps(
-            objective,
-            maps,
-            "anchors",
-            n_init,
-            Schedule.checked(batch_size, learning_rate, max_iter, tol),
-            rng,
-            cuda,
-            progress,
-        )
-        largest = max(map(len, problem.samplers))
+        if isinstance(init, UBGM) and init.matching:
+            init = init.matching
+        fitting = Fitting.checked(maps, init, n_init, schedule, rng, cuda, progress)
+        task, matching = fitting.fit(objective, Known.read((base.charts[0].space, base.charts[1].space)))
+        largest = max(map(len, task.samplers))
         size = _ALL_UP_TO if divergence in TRANSPORTS else largest
-        t = objective.score(
-            matching._maps, *problem.samplers[0].fixed(size), *problem.samplers[1].fixed(size), true=True
+        t = task.objective.score(
+            matching._maps, *task.samplers[0].fixed(size), *task.samplers[1].fixed(size), true=True
         )
-    matching = replace(matching, _objective=base if divergence == "mmd" else plain)
+    matching = replace(
+        matching, _objective=replace(base if divergence == "mmd" else plain, charts=task.objective.charts)
+    )
     estimate = size < largest or divergence == "witness"
     parts = t.distortion_x, t.distortion_y, t.distortion_xy
     return UBGM(

@@ -42,7 +42,9 @@ def _joined(graph: Links) -> Links:
     order = np.lexsort((-np.diff(graph.starts), labels))
     hubs = order[np.searchsorted(labels[order], np.arange(count))]
     centre = hubs[np.bincount(labels).argmax()]
-    return with_edges(graph, hubs, np.full(count, centre), np.full(count, 2 * graph.lengths.max(initial=0) or 1.0))
+    return with_edges(
+        graph, hubs, np.full(count, centre), np.full(count, 2 * graph.lengths.max(initial=0) or 1.0)
+    )
 
 
 def check_connected(name: str, graph: Links, nodes: Array, noun: str) -> None:

@@ -62,7 +62,9 @@ def checked_faces(faces: Any) -> MeshLength:
 
 def triangulated(faces: Array) -> Array:
     """Each polygon as a fan of triangles."""
-    return np.concatenate([faces[:, [0, k, k + 1]] for k in range(1, faces.shape[1] - 1)] or [np.empty((0, 3), int)])
+    return np.concatenate(
+        [faces[:, [0, k, k + 1]] for k in range(1, faces.shape[1] - 1)] or [np.empty((0, 3), int)]
+    )
 
 
 def area_vectors(vertices: Array, triangles: Array) -> Array:

@@ -40,12 +40,14 @@ class Distinct(NamedTuple):
     matrix: Array
 
     @classmethod
-    def of(cls, operator: Operator, weights: Array, *, massless: bool = True) -> "Distinct":
+    def of(
+        cls, operator: Operator, weights: Array, *, massless: bool = True, merge: bool = True
+    ) -> "Distinct":
         """In an order that does not depend on that of the points."""
         order = sorted_order(operator.points)
         order = order if massless else order[weights[order] > 0]
         matrix, n = operator.matrix_of(order), len(order)
-        twins = (matrix == 0).argmax(axis=1)
+        twins = (matrix == 0).argmax(axis=1) if merge else np.arange(n)
         for i in np.flatnonzero(twins != np.arange(n)):
             twins[i] = twins[twins[i]] if np.allclose(matrix[i], matrix[twins[i]], rtol=TIE, atol=0) else i
         kept, site = np.unique(twins, return_inverse=True)

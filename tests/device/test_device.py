@@ -114,7 +114,7 @@ def test_replayed_steps_are_those_of_the_cpu(cp, rng, monkeypatch, maps, p, dive
     runs = []
     for on_gpu in True, False:
         problem, generator = (
-            training.Problem(objective, (as_maps(maps),) * 2, on_gpu),
+            training.Task(objective, (as_maps(maps),) * 2, on_gpu),
             np.random.default_rng(1),
         )
         runs.append(

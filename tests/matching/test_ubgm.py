@@ -78,7 +78,7 @@ def test_steps_follow_the_gradient(rng, p, divergence, cycle):
     objective = replace(
         base, p=p, divergence=_as_divergence(divergence, p, 0.2 * (divergence == "sinkhorn")), cycle=cycle
     )
-    problem = training.Problem(objective, (as_maps(mm.MLP(5)),) * 2)
+    problem = training.Task(objective, (as_maps(mm.MLP(5)),) * 2)
     pair, (x, y) = problem.networks((None, None), rng), (sampler.whole for sampler in problem.samplers)
     run = training.Training(problem, pair, training.Schedule(99, 0.0, 1, 0), rng)
     run.advance()

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.rows import stratified
-from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.threads import threaded_product
 from mmspace._runtime.types import Array
-from mmspace.alignment.assignment import product
 from mmspace.alignment.side import Side, Subset
+from mmspace.alignment.statistics import standardised
 
 
 class Level(NamedTuple):
@@ -42,12 +41,17 @@ class Features(NamedTuple):
         x, y = self
         left = np.column_stack([2 * x, -np.einsum("ij,ij->i", x, x), np.ones(len(x), x.dtype)])
         right = np.column_stack([y, np.ones(len(y), y.dtype), -np.einsum("ij,ij->i", y, y)])
-        return product(left, right.T)
+        return threaded_product(left, right.T)
 
     def column_costs(self, plan: Any) -> Array:
         """What each column adds to the cost of a plan."""
         x, y = self
-        return np.maximum(plan.sum(axis=1) @ x**2 + plan.sum(axis=0) @ y**2 - 2 * (x * product(plan, y)).sum(axis=0), 0)
+        return np.maximum(
+            plan.sum(axis=1) @ x**2
+            + plan.sum(axis=0) @ y**2
+            - 2 * (x * threaded_product(plan, y)).sum(axis=0),
+            0,
+        )
 
 
 @dataclass(eq=False)
@@ -61,6 +65,8 @@ class Candidate:
     """The plan's mean cost under the structure."""
     misfit: float = np.inf
     """The same, raised by what goes against the hints. Candidates are ranked by it."""
+    is_isometry: bool = False
+    """Whether the plan is a bijection of all the points that keeps their distances and masses exactly."""
     memory: list[Array] = field(default_factory=list)
     """What a structure carries from one step to the next."""
 
@@ -102,6 +108,9 @@ class Structure(ABC):
 
     strictness = 1.0
     """How strictly plans keep to the measure of Y, unless hints say that proportions may differ."""
+
+    mass_penalty = 0.0
+    """What it then costs to leave that measure, by the Kullback-Leibler divergence."""
 
     sweeps = 3
     """Sinkhorn's sweeps in a step."""
@@ -151,23 +160,3 @@ class Structure(ABC):
 
     def forget(self) -> None:
         """Free the tables that only the search needs."""
-
-
-def standardised(columns: Array, masses: Array, reference: Array | None = None) -> Array:
-    """Shifted and scaled so that `reference`, by default the columns themselves, has mean 0 and variance 1.
-
-    A column that is constant but for rounding becomes 0.
-    """
-    reference, masses = columns if reference is None else reference, masses / masses.sum()
-    means = masses @ reference
-    spreads = np.sqrt(masses @ (reference - means) ** 2)
-    return (columns - means) / np.where(spreads > 1e-5 * np.abs(means), spreads, np.inf)
-
-
-def order_statistics(distances: Array, masses: Array) -> Array:
-    """Standardised quantiles of each row of a square table: close together at both ends, where rows differ most."""
-    shares = np.concatenate([np.geomspace(1 / len(masses), 0.5, 24), 1 - np.geomspace(4 / len(masses), 0.5, 7)])
-    cols = stratified(np.cumsum(masses), len(masses)) if np.ptp(masses) > 1e-9 * masses.max() else slice(None)
-    ranks = np.clip((shares * len(masses) + 1e-6).astype(int), 0, len(masses) - 1)
-    strips = parallel_map(lambda s: np.sort(distances[s, cols])[:, ranks], row_spans(*distances.shape))
-    return standardised(np.concatenate(strips), masses) / np.sqrt(len(ranks))

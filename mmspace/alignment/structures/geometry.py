@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 
 from mmspace._runtime.types import Array
-from mmspace.alignment.structures.base import standardised
+from mmspace.alignment.statistics import standardised
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.mesh import area_vectors
 from mmspace.paths.graph import undirected
@@ -31,9 +31,15 @@ def outward(vertices: Array, triangles: Array) -> Array:
     first, second = order[:-1][shared], order[1:][shared]
     # Each face stands twice in this graph, once for each winding. Neighbours agree if they run their side oppositely.
     flip = count * (tails[first] == tails[second])
-    ends = np.append(first // 3, first // 3 + count), np.append(second // 3 + flip, second // 3 + count - flip)
+    ends = (
+        np.append(first // 3, first // 3 + count),
+        np.append(second // 3 + flip, second // 3 + count - flip),
+    )
     sheets = connected_components(sparse.coo_array((np.ones(len(ends[0])), ends), (2 * count,) * 2), False)[1]
-    parts, signs = np.minimum(sheets[:count], sheets[count:]), np.where(sheets[:count] <= sheets[count:], 1, -1)
+    parts, signs = (
+        np.minimum(sheets[:count], sheets[count:]),
+        np.where(sheets[:count] <= sheets[count:], 1, -1),
+    )
     normals, middles = area_vectors(vertices, triangles), vertices[triangles].mean(axis=1)
     sizes = np.maximum(np.bincount(parts), 1)
     middles -= np.column_stack([np.bincount(parts, axis) / sizes for axis in middles.T])[parts]
@@ -65,7 +71,10 @@ class Surface:
         corners = self.vertices[self.triangles]
         opposite = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
         slopes = np.cross((self._normals / (2 * self._areas[:, None] ** 2))[:, None], opposite)
-        layout, shape = (self.triangles.ravel(), 3 * np.arange(len(corners) + 1)), (len(corners), len(self.vertices))
+        layout, shape = (
+            (self.triangles.ravel(), 3 * np.arange(len(corners) + 1)),
+            (len(corners), len(self.vertices)),
+        )
         return [sparse.csr_array((slopes[:, :, axis].ravel(), *layout), shape) for axis in range(3)]
 
     def bearings(self, points: Array, functions: Array) -> Array:
@@ -74,23 +83,37 @@ class Surface:
         It is a complex number in the tangent plane, as seen from outside. It is short where the function is flat.
         """
         faces = np.arange(len(self.triangles)).repeat(3)
-        around = sparse.csr_array((self._areas[faces], (self.triangles.ravel(), faces)), (len(self.vertices), len(self._areas)))
+        around = sparse.csr_array(
+            (self._areas[faces], (self.triangles.ravel(), faces)), (len(self.vertices), len(self._areas))
+        )
         ring = around[points] @ around.T.sign() @ around
         ring = sparse.diags_array(1 / (ring.sum(axis=1) + 1e-300)) @ ring
         normals = self.normals[points]
         across = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
         across /= np.linalg.norm(across, axis=1, keepdims=True) + 1e-300
         frame = across + 1j * np.cross(normals, across)
-        slopes = sum(sparse.diags_array(frame[:, axis]) @ ring @ self._gradient[axis] for axis in range(3)) @ functions.T
-        return (slopes / np.maximum(np.abs(slopes), np.median(np.abs(slopes)) / 2 + 1e-300)).astype(np.complex64)
+        slopes = (
+            sum(sparse.diags_array(frame[:, axis]) @ ring @ self._gradient[axis] for axis in range(3))
+            @ functions.T
+        )
+        return (slopes / np.maximum(np.abs(slopes), np.median(np.abs(slopes)) / 2 + 1e-300)).astype(
+            np.complex64
+        )
 
     @cached_property
     def stiffness(self) -> sparse.csc_array:
         """The cotangent Laplacian, with a spring across the shortest bridge between separate parts."""
-        n, tails, heads = len(self.vertices), self.triangles.ravel(), np.roll(self.triangles, 1, axis=1).ravel()
+        n, tails, heads = (
+            len(self.vertices),
+            self.triangles.ravel(),
+            np.roll(self.triangles, 1, axis=1).ravel(),
+        )
         matrix = sum(axis.T @ sparse.diags_array(self._areas) @ axis for axis in self._gradient)
         sides = undirected(n, tails, heads, np.ones(len(tails)))
-        springs = bridged(EuclideanOperator(self.vertices).finder(np.arange(n)), sides)[0].pattern() - sides.pattern()
+        springs = (
+            bridged(EuclideanOperator(self.vertices).finder(np.arange(n)), sides)[0].pattern()
+            - sides.pattern()
+        )
         return sparse.csc_array(matrix + sparse.diags_array(springs.sum(axis=1)) - springs)
 
     def _resolvent(self, time: float) -> SuperLU:
@@ -101,7 +124,9 @@ class Surface:
         """Those of the least eigenvalues, of unit mean square, one column each."""
         n, roots = len(self.masses), np.sqrt(self.masses)
         if n <= _DENSE_UP_TO:
-            vectors = eigh(self.stiffness.toarray() / roots / roots[:, None], subset_by_index=(0, count - 1))[1]
+            vectors = eigh(self.stiffness.toarray() / roots / roots[:, None], subset_by_index=(0, count - 1))[
+                1
+            ]
         else:
             solve = self._resolvent(0.1).solve
             inverse = LinearOperator((n, n), lambda u: roots * solve(roots * u), dtype=np.float64)

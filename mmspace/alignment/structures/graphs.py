@@ -5,18 +5,17 @@ partner of a neighbour of the node's own partner, and otherwise any node, in pro
 """
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from mmspace.alignment.rounding import one_to_one
 from mmspace._runtime.compile import formula, kernel, vector_loop
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
+from mmspace.alignment.rounding import one_to_one
 from mmspace.alignment.side import Side, Subset
-from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure, standardised
+from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
 from mmspace.alignment.structures.distances import P
 
 _KEPT_SHARE = np.float32(0.9)
@@ -86,11 +85,13 @@ class _Graph:
         self.owners = np.arange(self.size).repeat(self.degrees)
         self.triangles = _common_neighbours(self.starts, self.targets)
         # The edges of a clique all say the same thing, so each counts for less.
-        weights = (1 + self.triangles) ** -P('GT',0.4)
+        weights = (1 + self.triangles) ** -P("GT", 0.4)
         strengths = self.totals(weights)
         chances = (strengths + 0.3) / (strengths + 0.3).sum()
         self.odds = self._rows(weights / strengths[self.owners] / chances[self.targets])
-        self.votes = self._rows(weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -P('GP',0.33))
+        self.votes = self._rows(
+            weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -P("GP", 0.33)
+        )
 
     @property
     def is_weighted(self) -> bool:
@@ -99,10 +100,6 @@ class _Graph:
     @property
     def is_regular(self) -> bool:
         return bool(self.degrees.std() < 0.1 * self.degrees.mean())
-
-    @property
-    def first_edge(self) -> tuple[Array, Array]:
-        return self.owners[:1], self.targets[:1].astype(np.int64)
 
     def _rows(self, values: Array) -> _Rows:
         return _Rows(self.starts, self.targets, values.astype(np.float32))
@@ -119,7 +116,7 @@ class _Graph:
         lengths = share * self.totals(np.log(self.lengths + 1e-3) - np.log(1 + 1e-3))
         columns = np.column_stack([*logs, clustering, share * self.totals(clustering[self.targets]), lengths])
         # Where triangles are rare they are chance, and must not be blown up to the others' spread.
-        spreads = np.maximum(columns.std(axis=0), P('GF',[0.1, 1.0, 0.1, 0.2, 0.2, 0.1]))
+        spreads = np.maximum(columns.std(axis=0), P("GF", [0.1, 1.0, 0.1, 0.2, 0.2, 0.1]))
         return (columns - columns.mean(axis=0)) / (np.sqrt(5) * spreads)
 
 
@@ -133,7 +130,7 @@ def _times(matrix: _Rows, table: Array, rows: slice | None = None, *, logarithm:
 class Graphs(Structure):
     """The search starts from the nodes' local counts, or else from the `seeds`."""
 
-    sweeps = P('GW',4)
+    sweeps = P("GW", 4)
     tolerance = 0.1
     one_to_one = True
 
@@ -142,14 +139,20 @@ class Graphs(Structure):
         reserve(16 * len(x) * len(y), f"Aligning graphs of {len(x)} and {len(y)} nodes")
         self.graphs = _Graph(x), _Graph(y)
         self.seeds: list[Features | Candidate] = []
-        self.level = Level(*(Subset(side.everyone.points, np.full(len(side), 1 / len(side))) for side in (x, y)))
+        self.level = Level(
+            *(Subset(side.everyone.points, np.full(len(side), 1 / len(side))) for side in (x, y))
+        )
 
     def openings(self) -> list[Opening]:
-        count = P('GN',36)
-        gains, weights = np.geomspace(P('G0',0.3), P('G1',2.5), count), np.linspace(P('GL',2.), 0, count)
+        count = P("GN", 36)
+        gains, weights = np.geomspace(P("G0", 0.3), P("G1", 2.5), count), np.linspace(P("GL", 2.0), 0, count)
         steps = [Step(1 / gain, likeness=weight) for gain, weight in zip(gains, weights)]
         if self.seeds:
-            return [Opening(self.seeds, Stage(self.level, steps[2 * count // 3 :], len(self.seeds), settled=_SETTLED))]
+            return [
+                Opening(
+                    self.seeds, Stage(self.level, steps[2 * count // 3 :], len(self.seeds), settled=_SETTLED)
+                )
+            ]
         start = Features.joined([(weights[0], self._descriptions)])
         return [Opening([start], Stage(self.level, steps, 1, settled=_SETTLED))]
 
@@ -165,7 +168,9 @@ class Graphs(Structure):
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Array:
         (x, y), plan = self.graphs, candidate.plan
-        odds_x, odds_y = (g.odds._replace(values=g.odds.values * np.float32(size)) for g, size in ((x, y.size), (y, x.size)))
+        odds_x, odds_y = (
+            g.odds._replace(values=g.odds.values * np.float32(size)) for g, size in ((x, y.size), (y, x.size))
+        )
         evidence, scores, strips = np.empty_like(plan), np.empty_like(plan), spans(len(plan), _STRIP)
 
         def weigh(rows: slice) -> None:

@@ -5,26 +5,25 @@ from right, but the patches can, since each must go over by a rotation and keep 
 """
 
 import numpy as np
+from scipy import sparse
 
-from mmspace._runtime.threads import parallel_map
+from mmspace._runtime.threads import parallel_map, threaded_product
 from mmspace._runtime.types import Array
 from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
-from mmspace.alignment.assignment import product
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
 from mmspace.alignment.structures.distances import P
 from mmspace.alignment.structures.geometry import Surface
-from mmspace.metrics.landmarks import farthest_points
 
 FEWEST_VERTICES = 40
 
 _COARSE, _MIDDLE, _FINE = 400, 1000, 2000
-_RANK = P('MR',100)
-_ANCHORS, _ANCHORINGS = 8, P('MK',32)
+_RANK = P("MR", 100)
+_ANCHORS, _ANCHORINGS = 8, P("MK", 32)
 _PATCHES, _PATCH_RADIUS = 100, 0.06
 
 # What a unit of each counts for, on surfaces of unit area, beside eigenfunctions of total variance 1.
-_CURVATURE, _POSITION, _NORMAL, _BEARING = P('MC',0.2), P('MP',12.0), P('MN',0.5), 0.1
+_CURVATURE, _POSITION, _NORMAL, _BEARING = P("MC", 0.2), P("MP", 12.0), P("MN", 0.5), 0.1
 
 
 class _Shape:
@@ -52,6 +51,8 @@ class _Shape:
         rows = side.distances(points, side.everyone.points)
         rows *= self._unit(side)
         self.distances, self.bearings = np.ascontiguousarray(rows[:, points]), surface.bearings(points, rows)
+        self.rows = rows.astype(np.float32)
+        self.cells = rows.argmin(axis=0)
         radius = max(_PATCH_RADIUS, np.sqrt(4 / len(side)))
         self.patches = np.exp(-np.minimum((rows[:_PATCHES] / radius) ** 2, 18)).astype(np.float32)
 
@@ -72,15 +73,22 @@ class _Shape:
         weights, own = self.patches[:, held.points] * held.masses, self.vertices[held.points]
         weights /= weights.sum(axis=1, keepdims=True)
         centres, targets = weights @ own, weights @ images
-        moments = own[:, :, None] * images[:, None] + np.float32(1e-3) * self.normals[held.points, :, None] * normals[:, None]
-        left, _, right = np.linalg.svd((weights @ moments.reshape(-1, 9)).reshape(-1, 3, 3) - centres[:, :, None] * targets[:, None])
+        moments = (
+            own[:, :, None] * images[:, None]
+            + np.float32(1e-3) * self.normals[held.points, :, None] * normals[:, None]
+        )
+        left, _, right = np.linalg.svd(
+            (weights @ moments.reshape(-1, 9)).reshape(-1, 3, 3) - centres[:, :, None] * targets[:, None]
+        )
         left[:, :, 2] *= np.sign(np.linalg.det(left @ right))[:, None]
         rotations = left @ right
         shares = self.patches[:, points].T ** 2
         shares /= shares.sum(axis=1, keepdims=True)
         blended = (shares @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
         shifts = shares @ (targets - np.einsum("ki,kij->kj", centres, rotations))
-        return np.einsum("ni,nij->nj", self.vertices[points], blended) + shifts, np.einsum("ni,nij->nj", self.normals[points], blended)
+        return np.einsum("ni,nij->nj", self.vertices[points], blended) + shifts, np.einsum(
+            "ni,nij->nj", self.normals[points], blended
+        )
 
 
 class Surfaces(Structure):
@@ -92,18 +100,28 @@ class Surfaces(Structure):
     def __init__(self, x: Side, y: Side, partial: bool) -> None:
         super().__init__(x, y, partial)
         self.shapes = parallel_map(_Shape, (x, y))
-        self.levels = {size: Level(*(shape.subsets[size] for shape in self.shapes)) for size in (_COARSE, _MIDDLE, _FINE)}
+        self.levels = {
+            size: Level(*(shape.subsets[size] for shape in self.shapes)) for size in (_COARSE, _MIDDLE, _FINE)
+        }
 
     def _placed(self, found: Anchoring) -> Features:
         """By the anchors, and then twice by more points whose images those gave."""
         x, y = self.shapes
-        features = Features(x.seen_from(found.sources, _BEARING), y.seen_from(found.images, _BEARING, found.scale))
+        features = Features(
+            x.seen_from(found.sources, _BEARING), y.seen_from(found.images, _BEARING, found.scale)
+        )
         first = np.arange(16)
-        for _ in range(P('MA',2)):
+        for _ in range(P("MA", 2)):
             scores = features.scores()
-            sources, images = np.append(first, scores[:, first].argmax(axis=0)), np.append(scores[first].argmax(axis=1), first)
+            sources, images = (
+                np.append(first, scores[:, first].argmax(axis=0)),
+                np.append(scores[first].argmax(axis=1), first),
+            )
             halves = [
-                Features(x.seen_from(sources[half], _BEARING / 2), y.seen_from(images[half], _BEARING / 2, found.scale))
+                Features(
+                    x.seen_from(sources[half], _BEARING / 2),
+                    y.seen_from(images[half], _BEARING / 2, found.scale),
+                )
                 for half in (first, first + len(first))
             ]
             features = Features.joined([(1, half) for half in halves])
@@ -112,35 +130,77 @@ class Surfaces(Structure):
     def openings(self) -> list[Opening]:
         (x, y), level = self.shapes, self.levels[_COARSE]
         search = search_overlaps if self.partial else search_anchors
-        found = search(x.distances, level.x.masses, y.distances, level.y.masses, _ANCHORINGS, n_anchors=_ANCHORS, width=512)
-        steps = [Step(P('MT',0.15), rank=rank) for rank in range(15, 51, 5)]
-        return [Opening(parallel_map(self._placed, found), Stage(level, steps, 4))]
+        found = search(
+            x.distances,
+            level.x.masses,
+            y.distances,
+            level.y.masses,
+            _ANCHORINGS,
+            n_anchors=_ANCHORS,
+            width=512,
+        )
+        steps = [Step(P("MT", 0.15), rank=rank) for rank in range(15, 51, 5)]
+        return [Opening(parallel_map(self._placed, found), Stage(level, steps, P("SV", 4)))]
 
     def stages(self) -> list[Stage]:
         return [
-            Stage(self.levels[_MIDDLE], [Step(P('MU',0.07), rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)], 2),
-            Stage(self.levels[_FINE], [self.last_step] * P('MF',4), 2),
+            Stage(
+                self.levels[_MIDDLE],
+                [Step(P("MU", 0.07), rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)],
+                2,
+            ),
+            Stage(self.levels[_FINE], [self.last_step] * P("MF", 4), 2),
         ]
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
         (x, y), held, masses = self.shapes, candidate.level, candidate.marginals[0]
         rank = min(step.rank, x.basis.shape[1], y.basis.shape[1])
-        known = np.hstack([y.vertices[held.y.points], y.normals[held.y.points], y.basis[held.y.points, :rank]])
-        sums = product(candidate.plan, known)
+        known = np.hstack(
+            [y.vertices[held.y.points], y.normals[held.y.points], y.basis[held.y.points, :rank]]
+        )
+        sums = threaded_product(candidate.plan, known)
         left, agreement, right = np.linalg.svd(x.basis[held.x.points, :rank].T @ sums[:, 6:])
         weights, (i, j) = np.sqrt(agreement / rank), (subset.points for subset in level)
+        intrinsic, scale = (
+            Features(x.basis[i, :rank] @ (left * weights), y.basis[j, :rank] @ (right.T * weights)),
+            1.0,
+        )
+        if self.partial:
+            intrinsic, scale = self._by_distances(candidate, level)
         means = sums[:, :6] / masses[:, None]
-        positions, normals = x.moved(Subset(held.x.points, masses), means[:, :3], means[:, 3:], i)
+        positions, normals = x.moved(Subset(held.x.points, masses), scale * means[:, :3], means[:, 3:], i)
         # Patches say little until the map is good enough to fit them to.
         belief = 0.25 if step.rank <= 50 else 1.0
         return Features.joined(
             [
-                (1, Features(x.basis[i, :rank] @ (left * weights), y.basis[j, :rank] @ (right.T * weights))),
+                (1, intrinsic),
                 (_CURVATURE**2, Features(x.curvatures[i], y.curvatures[j])),
-                (belief * _POSITION**2, Features(positions, y.vertices[j])),
+                (belief * (_POSITION / min(scale, 1)) ** 2, Features(positions, scale * y.vertices[j])),
                 (belief * _NORMAL**2, Features(normals, y.normals[j])),
             ]
         )
+
+    def _by_distances(self, candidate: Candidate, level: Level) -> tuple[Features, float]:
+        """A cut changes the eigenfunctions, but not the distances to near points. Also Y's scale over X's."""
+        x, y = self.shapes
+        in_x, in_y = (
+            sparse.csr_array(
+                (np.ones(len(s.points), np.float32), (shape.cells[s.points], np.arange(len(s.points)))),
+                (len(shape.rows), len(s.points)),
+            )
+            for shape, s in zip(self.shapes, candidate.level)
+        )
+        plan = in_x @ (in_y @ candidate.plan.T).T
+        plan = plan.toarray() if sparse.issparse(plan) else plan
+        on_x = x.patches[:, x.subsets[_COARSE].points] ** 2
+        on_x, on_y = on_x * plan.sum(axis=1), on_x @ plan
+        masses = on_x.sum(axis=1) + np.float32(1e-20)
+        on_x, on_y, weights = on_x / masses[:, None], on_y / masses[:, None], masses / masses.sum()
+        among_x, among_y = (on @ shape.distances @ on.T for on, shape in ((on_x, x), (on_y, y)))
+        scale = float(weights @ among_x @ weights / (weights @ among_y @ weights))
+        reach = np.float32(P("RC", 0.4) * min(scale, 1))
+        u, v = (on_x @ x.rows[:, level.x.points]).T, scale * (on_y @ y.rows[:, level.y.points]).T
+        return Features(*(P("DG", 8) * np.sqrt(weights) * np.exp(-d / reach) for d in (u, v))), scale
 
     def positions(self, points: Array) -> Array:
         return self.shapes[1].basis[points, 1:12]

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mmspace._runtime.threads import parallel_map, spans
+from mmspace._runtime.threads import parallel_map, spans, threaded_product
 from mmspace._runtime.types import Array
-from mmspace.alignment.assignment import product
 from mmspace.alignment.side import Side, Subset
+from mmspace.alignment.statistics import order_statistics
 from mmspace.alignment.structures.base import (
     Candidate,
     Features,
@@ -21,8 +21,6 @@ from mmspace.alignment.structures.base import (
     Stage,
     Step,
     Structure,
-    order_statistics,
-    standardised,
 )
 from mmspace.alignment.structures.distances import P
 
@@ -54,7 +52,7 @@ def _principal(side: Side) -> tuple[Array, Array]:
     variances, axes = np.linalg.eigh(weighted @ weighted.T if wide else weighted.T @ weighted)
     count = min(max(int((variances > 1e-5 * variances[-1]).sum()), 1), _LAST_RANK)
     variances, axes = np.maximum(variances[::-1][:count], 1e-20), axes[:, ::-1][:, :count]
-    return product(rows, weighted.T @ axes / np.sqrt(variances) if wide else axes), variances
+    return threaded_product(rows, weighted.T @ axes / np.sqrt(variances) if wide else axes), variances
 
 
 def _densest(coordinates: Array, masses: Array) -> Subset:
@@ -79,7 +77,9 @@ class Vectors(Structure):
         self._principal, self._pairs = parallel_map(_principal, (x, y)), pairs
         self.coordinates = [_unit(rows / variances ** (1 / 3)) for rows, variances in self._principal]
         self.level = Level(*map(_densest, self.coordinates, (x.masses, y.masses)))
-        self._most = min(*(rows.shape[1] for rows in self.coordinates), max(min(len(x), len(y)) // _POINTS_PER_AXIS, 1))
+        self._most = min(
+            *(rows.shape[1] for rows in self.coordinates), max(min(len(x), len(y)) // _POINTS_PER_AXIS, 1)
+        )
         self.last_step = self._at(_LAST_RANK, 0.3)
 
     def _at(self, rank: int, temperature: float, likeness: float = 0.0) -> Step:
@@ -88,9 +88,16 @@ class Vectors(Structure):
         return Step(2 * temperature / rank**0.5, likeness=likeness, rank=rank)
 
     def openings(self) -> list[Opening]:
-        start = Features.joined([(P('V0',6), self._descriptions)])
-        steps = [self._at(_FIRST_RANK, P('VT',0.55), likeness) for likeness in np.linspace(P('VL',3), 1.5, P('VN',30))]
-        return [Opening([start], Stage(self.level, [*steps, self._at(_FIRST_RANK, 0.4)], 1, settled=P('VS',0.45)))]
+        start = Features.joined([(P("V0", 6), self._descriptions)])
+        steps = [
+            self._at(_FIRST_RANK, P("VT", 0.55), likeness)
+            for likeness in np.linspace(P("VL", 3), 1.5, P("VN", 30))
+        ]
+        return [
+            Opening(
+                [start], Stage(self.level, [*steps, self._at(_FIRST_RANK, 0.4)], 1, settled=P("VS", 0.45))
+            )
+        ]
 
     def stages(self) -> list[Stage]:
         return [Stage(self.level, [self.last_step], 1)]
@@ -101,7 +108,7 @@ class Vectors(Structure):
 
         def describe(principal: tuple[Array, Array], subset: Subset) -> Array:
             rows = _unit(principal[0][subset.points, :rank] / np.sqrt(principal[1][:rank]))
-            return order_statistics(product(-rows, rows.T), subset.masses)
+            return order_statistics(threaded_product(-rows, rows.T), subset.masses)
 
         return Features(*map(describe, self._principal, self.level))
 
@@ -111,13 +118,20 @@ class Vectors(Structure):
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
         x, y = (coordinates[:, : step.rank] for coordinates in self.coordinates)
         held, (i, j) = candidate.level, self._pairs.T
-        cross = x[held.x.points].T @ product(candidate.plan, y[held.y.points]) + x[i].T @ y[j] / len(held.x.points) * P('VP',10)
+        cross = x[held.x.points].T @ threaded_product(candidate.plan, y[held.y.points]) + x[i].T @ y[j] / len(
+            held.x.points
+        ) * P("VP", 10)
         cross /= np.linalg.norm(cross) or 1
         if step.likeness:  # The plan creeps out of its first blur in a steady direction.
-            cross, candidate.memory[:] = cross + _MOMENTUM * (cross - (candidate.memory or [cross])[0]), [cross]
+            cross, candidate.memory[:] = (
+                cross + _MOMENTUM * (cross - (candidate.memory or [cross])[0]),
+                [cross],
+            )
         left, agreement, right = np.linalg.svd(cross)
         weights = (agreement / (agreement[0] or 1)) ** 0.35
-        return Features(_unit(x[level.x.points] @ (left * weights)), _unit(y[level.y.points] @ (right.T * weights)))
+        return Features(
+            _unit(x[level.x.points] @ (left * weights)), _unit(y[level.y.points] @ (right.T * weights))
+        )
 
     def positions(self, points: Array) -> Array:
         return self.coordinates[1][points, :16]

@@ -1,17 +1,19 @@
-"""Local minima of the Gromov-Wasserstein loss by conditional gradients, from the anchor search's starts."""
+"""Local minima of the Gromov-Wasserstein loss by conditional gradients, from the starts that `alignment` gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.alignment.anchors import search_anchors
 from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts import Starts
 from mmspace.gromov.costs import dense_field, field, power_costs
 from mmspace.metrics.landmarks import farthest_points
+from mmspace.transport.entropic import rounded
 from mmspace.transport.exact import Plan, Transport
 
 _COARSE = 160
@@ -24,6 +26,35 @@ class Effort(NamedTuple):
     tol: float = 1e-6
     deadline: Deadline = Deadline()
 
+    @classmethod
+    def checked(cls, n_init: int, max_iter: int, tol: float, deadline: Deadline) -> "Effort":
+        return cls(
+            check_integer("n_init", n_init),
+            check_integer("max_iter", max_iter),
+            check_number("tol", tol, 0),
+            deadline,
+        )
+
+
+class Loss(NamedTuple):
+    """The unrooted loss of a coupling, plus its `linear` cost where the loss is fused."""
+
+    problem: Problem
+    p: float
+    linear: Array | None = None
+
+    def field(self, plan: Plan) -> Array:
+        """Half the gradient at a plan. A pair of pairs bears half the linear cost of each, so it is linear in the plan."""
+        many = self.p == 2 and len(plan.rows) > 2 * sum(self.problem.shape)
+        table = (
+            dense_field(self.problem, plan.dense(self.problem.shape), 2)
+            if many
+            else field(self.problem, plan, self.p)
+        )
+        if self.linear is not None:
+            table += (plan.masses.sum() * self.linear + plan.cost(self.linear)) / 2
+        return table
+
 
 class Local(NamedTuple):
     """A coupling and its loss, which is not rooted."""
@@ -33,12 +64,30 @@ class Local(NamedTuple):
     converged: bool
 
 
-def descend(problem: Problem, start: Array | Plan, p: float, effort: Effort) -> Local:
-    """Frank-Wolfe steps with an exact line search, from the plan that is cheapest under `start` or its field."""
+def as_coupling(problem: Problem, plan: Plan) -> Plan | None:
+    """The plan, if it has the problem's marginals. A small error, such as an iterative solver leaves, is mended."""
+    sides = zip((plan.rows, plan.cols), (problem.a, problem.b))
+    error = sum(
+        np.abs(np.bincount(points, plan.masses, len(masses)) - masses).sum() for points, masses in sides
+    )
+    if error > 1e-3:
+        return None
+    return plan if error < 1e-13 else Plan.of(rounded(plan.dense(problem.shape), problem.a, problem.b))
+
+
+def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
+    """Frank-Wolfe steps with an exact line search.
+
+    A coupling is started from as it is. Any other start gives way to the cheapest coupling under it or its field.
+    """
+    problem = objective.problem
     transport = Transport(problem.a, problem.b)
-    plan = transport.solve(field(problem, start, p) if isinstance(start, Plan) else start)
+    if isinstance(start, Plan):
+        plan = as_coupling(problem, start) or transport.solve(objective.field(start))
+    else:
+        plan = transport.solve(start)
     coupling = vertex = plan.dense(problem.shape)
-    gradient = at_vertex = field(problem, plan, p)
+    gradient = at_vertex = objective.field(plan)
     loss, converged = plan.cost(gradient), False
     for _ in range(effort.max_iter):
         if converged or effort.deadline.passed:
@@ -50,11 +99,11 @@ def descend(problem: Problem, start: Array | Plan, p: float, effort: Effort) -> 
         before, vertex = vertex, plan.dense(problem.shape)
         change = np.nonzero(vertex != before)
         if len(change[0]) < len(plan.rows):
-            at_vertex = at_vertex + field(
-                problem, Plan(change[0], change[1], vertex[change] - before[change]), p
+            at_vertex = at_vertex + objective.field(
+                Plan(change[0], change[1], vertex[change] - before[change])
             )
         else:
-            at_vertex = field(problem, plan, p)
+            at_vertex = objective.field(plan)
         curvature = plan.cost(at_vertex) - loss - 2 * slope
         step = 1.0 if curvature <= -slope else -slope / curvature
         if step == 1:
@@ -85,75 +134,64 @@ def _coarse(D: Array, weights: Array) -> tuple[Array, Array, Array]:
     return chosen, D[np.ix_(chosen, chosen)], np.bincount(labels, weights)
 
 
-def anchor_plans(problem: Problem, count: int, *, whole: bool = True) -> list[Plan]:
-    """The anchor search's distinct partial matchings."""
-    found = search_anchors(*problem, count, width=256 if count <= 32 else 768, whole=whole)
-    return [Plan(a.sources, a.images, np.full(len(a.images), 1 / len(a.images))) for a in found]
-
-
-def annealed(problem: Problem, likeness: Array) -> Array:
-    """Costs for a start, from blurred couplings that sharpen slowly. Under heavy noise it beats the anchors.
-
-    `likeness` is a cost for each pair on its own.
-    """
-
-    def standardised(costs: Array) -> Array:
-        costs = costs - costs.mean(axis=0) - costs.mean(axis=1, keepdims=True) + costs.mean()
-        return costs / (costs.std() or 1)
-
-    costs = likeness = standardised(likeness)
-    for temperature in np.geomspace(0.7, 0.3, 30):
-        total = costs + likeness
-        K, t = np.exp(np.maximum((total.min(axis=1, keepdims=True) - total) / temperature, -100)), problem.b
-        for _ in range(6):
-            s = problem.a / (K @ t)
-            t = problem.b / (s @ K)
-        costs = standardised(dense_field(problem, K * s[:, None] * t, 2))
-    return costs
-
-
-def _screened(problem: Problem, anchors: list[Plan], effort: Effort) -> list[Plan]:
+def _screened(objective: Loss, anchors: list[Plan], effort: Effort) -> list[Plan]:
     """The best few starts, by their descent between coarse copies of the two spaces."""
+    problem, linear = objective.problem, objective.linear
     (i, A, a), (j, B, b) = _coarse(problem.A, problem.a), _coarse(problem.B, problem.b)
+    coarse = Loss(Problem(A, a, B, b), 2, None if linear is None else linear[np.ix_(i, j)])
 
     def run(start: Plan) -> Local:
         costs = power_costs(
             problem.A[np.ix_(start.rows, i)], problem.B[np.ix_(start.cols, j)], start.masses, 2
         )
-        return descend(Problem(A, a, B, b), costs, 2, effort._replace(max_iter=50, tol=1e-4))
+        return descend(coarse, costs, effort._replace(max_iter=50, tol=1e-4))
 
     best = _ranked(parallel_map(run, anchors))[: effort.n_init]
     return [Plan(i[local.plan.rows], j[local.plan.cols], local.plan.masses) for local in best]
 
 
-def local_minima(
-    problem: Problem, p: float, effort: Effort, anchors: list[Plan] | None = None, costs: Array | None = None
-) -> list[Local]:
-    """Distinct local minima, best first. `costs` gives one more start.
+def local_minima(objective: Loss, starts: Starts, effort: Effort) -> list[Local]:
+    """Distinct local minima, best first. The best is no worse than plain conditional gradients, or than `init`."""
+    problem, p, linear = objective
+    size, squares = (
+        len(problem.a) * len(problem.b),
+        objective if linear is not None else objective._replace(p=2),
+    )
 
-    The product coupling is always among the starts, so the result is no worse than plain conditional gradients.
-    """
-    A, a, B, b = problem
-    size = len(a) * len(b)
-    anchors = anchors or anchor_plans(problem, 8 * effort.n_init)
-    starts = anchors if size <= 2 * _COARSE**2 else [anchors[0], *_screened(problem, anchors, effort)]
-    tasks: list[Plan | Array] = [-np.outer(A @ a, B @ b), *([] if costs is None else [costs]), *starts]
+    def from_each(objective: Loss, tasks: Sequence[Plan | Array]) -> list[Local]:
+        return _ranked(
+            parallel_map(lambda start: descend(objective, start, effort), tasks, threaded=size > 10**4)
+        )
 
-    def run(start: Plan | Array, q: float = 2) -> Local:
-        return descend(problem, start, q, effort)
-
-    found = _ranked(parallel_map(run, tasks, threaded=size > 10**4))
-    if p != 2:  # Squares are far cheaper, and their minima are near those of other powers.
+    anchors = starts.anchored((4 if starts.searched else 8) * effort.n_init)
+    if size > 2 * _COARSE**2:
+        anchors = [anchors[0], *_screened(objective, anchors, effort)]
+    plain = (
+        [starts.independent]
+        if linear is None
+        else [objective._replace(p=2).field(Plan.of(np.outer(problem.a, problem.b))), linear]
+    )
+    found = from_each(squares, [*plain, *starts.searched, *anchors])
+    if squares.p != p:  # Squares are far cheaper, and their minima are near those of other powers.
         kept = (
             found
             if size <= _SMALL
             else [local for local in found[: effort.n_init] if local.loss <= 1.2 * found[0].loss]
         )
-        found = _ranked(parallel_map(lambda local: run(local.plan, p), kept, threaded=size > 10**4))
+        found = from_each(objective, [local.plan for local in kept])
+    if starts.given:
+        found = _ranked([*found, descend(objective, starts.given, effort)])
     rng = np.random.default_rng(0)
     for _ in range(min(size // 4, 16 * effort.n_init) if size <= _SMALL else 0):
         # Restart from a few of the best pairs and one at random.
         best, picks = found[0].plan, rng.integers(len(found[0].plan.rows), size=rng.integers(4))
         rows, cols = (np.append(side[picks], rng.integers(n)) for side, n in zip(best, problem.shape))
-        found = _ranked([*found, run(Plan(rows, cols, np.ones(len(rows))), p)])
+        found = _ranked(
+            [
+                *found,
+                descend(
+                    objective, objective.field(Plan(rows, cols, np.full(len(rows), 1 / len(rows)))), effort
+                ),
+            ]
+        )
     return found

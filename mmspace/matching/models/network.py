@@ -96,6 +96,13 @@ class Network:
         direct = product(self.affine[:, :-1].T, delta)
         return product(self.layers[0][:, :-1].T, scratch[1][:-1], direct, add=True) if self.layers else direct
 
+    def last_hidden(self, points: Array) -> Array:
+        """What the last layer is applied to, one row a point."""
+        activations = self.buffers(len(points))
+        activations[0][:-1] = points.T
+        self.forward(activations)
+        return activations[-1].T
+
     def __call__(self, points: Array) -> Array:
         """The images of points, one row each."""
         images = np.empty_like(self.parameters, shape=(len(points), self.layout.n_out))

@@ -146,11 +146,6 @@ class Objective:
         )
 
     @property
-    def judge_size(self) -> int:
-        """The points a side on which rival maps are compared."""
-        return 4096 if self.divergence.from_pair_sums else 1024
-
-    @property
     def steps_stay_on_device(self) -> bool:
         """Whether a training step needs nothing from the host."""
         return self.divergence.from_pair_sums

@@ -6,21 +6,25 @@ from typing import Any, NamedTuple
 
 from mmspace._runtime.archive import read_archive, write_archive
 from mmspace._runtime.types import Array
+from mmspace.alignment.result import Alignment
 from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Layout, Network, Pair
 from mmspace.matching.objective.terms import Objective, Tables, Terms
 from mmspace.matching.saving.codec import Decoder, Encoder
+from mmspace.space import MetricMeasureSpace
 
 FORMAT = "mmspace matching"
-VERSION = 1
+VERSION = 2
 
 
 class Record(NamedTuple):
     converged: bool
     n_iter: int
     history: Array
+    is_trained: bool | None
     objective: Objective
     maps: Pair
+    alignment: Alignment | None
     terms: Terms | None
 
 
@@ -49,8 +53,24 @@ def write(path: str | os.PathLike[str], record: Record) -> None:
         "converged": record.converged,
         "n_iter": record.n_iter,
         "history": encode(record.history),
+        "is_trained": record.is_trained,
+        "alignment": record.alignment and _encoded(record.alignment, encode),
     }
     write_archive(path, header, encode.arrays)
+
+
+def _encoded(alignment: Alignment, encode: Encoder) -> dict[str, Any]:
+    arrays = {name: encode(getattr(alignment, name)) for name in ("f", "g", "confidence")}
+    rivals = [_encoded(rival, encode) for rival in alignment.rivals]
+    return {**arrays, "matches": encode(alignment._matches), "partial": alignment._partial, "rivals": rivals}
+
+
+def _alignment(
+    parts: dict[str, Any], X: MetricMeasureSpace, Y: MetricMeasureSpace, decode: Decoder
+) -> Alignment:
+    f, g, confidence, matches = (decode(parts[name]) for name in ("f", "g", "confidence", "matches"))
+    rivals = tuple(_alignment(rival, X, Y, decode) for rival in parts["rivals"])
+    return Alignment(f, g, confidence, rivals, X, Y, matches, parts["partial"])
 
 
 def read(path: str | os.PathLike[str], metrics: tuple[Any, Any], kernels: tuple[Any, Any]) -> Record:
@@ -66,6 +86,8 @@ def read(path: str | os.PathLike[str], metrics: tuple[Any, Any], kernels: tuple[
             f"{path} has format version {header['version']}, which is newer than the {VERSION} that this "
             "mmspace reads. Upgrade mmspace."
         )
+    if header["version"] == 1:
+        header |= {"is_trained": None, "alignment": None}
     try:
         return _record(header, [Decoder(arrays, *code) for code in zip(metrics, kernels)])
     except (KeyError, TypeError, IndexError) as error:
@@ -85,8 +107,17 @@ def _record(header: dict[str, Any], decoders: list[Decoder]) -> Record:
     tables = header["tables_weight"] and Tables(header["tables_weight"])
     objective = Objective((x, y), (sides[0]["penalty"], sides[1]["penalty"]), header["length"], tables)
     terms = header["terms"] and Terms(**header["terms"])
+    alignment = header["alignment"] and _alignment(header["alignment"], x.space, y.space, decoders[0])
+    history = decoders[0](header["history"])
     return Record(
-        header["converged"], header["n_iter"], decoders[0](header["history"]), objective, (f, g), terms
+        header["converged"],
+        header["n_iter"],
+        history,
+        header["is_trained"],
+        objective,
+        (f, g),
+        alignment,
+        terms,
     )
 
 

@@ -22,8 +22,8 @@ class Sampler:
     batches is far less noisy than between independent draws, and weights need no further handling.
     """
 
-    def __init__(self, chart: Chart) -> None:
-        indices, weights = chart.support
+    def __init__(self, chart: Chart, measure: tuple[Array, Array] | None = None) -> None:
+        indices, weights = measure or chart.support
         order = KDTree(chart.coordinates[indices], leafsize=2).indices
         self.whole = Sample(chart.coordinates[indices[order]], weights[order])
         self._cumulative = np.cumsum(self.whole.weights)

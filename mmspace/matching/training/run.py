@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,49 +11,111 @@ from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.device import place, recorded
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
+from mmspace.matching.chart import Chart
 from mmspace.matching.models.maps import Frame, Maps
 from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.geometry import Couples
 from mmspace.matching.objective.terms import Objective
 from mmspace.matching.training.batches import Sample, Sampler
+from mmspace.matching.training.guide import Guide
 from mmspace.matching.training.learner import Learner
+from mmspace.transport.exact import Plan
 
 TOL = 5e-3
-ROUND = 50
 _WARM_UP = 20
-_MONITOR_SIZE = 1024
+_SAMPLE_SIZE = 256
 _DECAY = 0.3
 _N_DECAYS = 3
-_PATIENCE = 2
 _NEGLIGIBLE = 1e-6
+
+_WIDE = 256
+"""With more dimensions than this in all, steps are dear."""
+
+
+class Effort(NamedTuple):
+    """What training spends. `benchmarks/gmmd_bent.py` and `benchmarks/align.py` set the values."""
+
+    batch_size: int
+    round: int
+    """The steps between two scores."""
+    patience: int
+    """The rounds in which a gain must come."""
+    haste: float
+    """The factor on `tol`."""
+    boldness: float
+    """The factor on the learning rate."""
+    monitor_size: int
+    """The points a side on which progress is measured."""
+    judge_size: int
+    """The points a side on which rival maps are compared."""
+
+
+_EFFORT = Effort(256, round=50, patience=2, haste=1, boldness=1, monitor_size=1024, judge_size=4096)
+_EFFORT_IF_WIDE = Effort(64, round=20, patience=1, haste=8, boldness=2.5, monitor_size=512, judge_size=512)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    batch_size: int
+    batch_size: int | None
     learning_rate: float
     max_iter: int
     tol: float
 
     @classmethod
-    def checked(cls, batch_size: int, learning_rate: float, max_iter: int, tol: float) -> "Schedule":
+    def checked(cls, batch_size: int | None, learning_rate: float, max_iter: int, tol: float) -> "Schedule":
         return cls(
-            check_integer("batch_size", batch_size, 2),
+            None if batch_size is None else check_integer("batch_size", batch_size, 2),
             check_number("learning_rate", learning_rate),
             check_integer("max_iter", max_iter, 0),
             check_number("tol", tol, 0),
         )
 
 
-class Problem:
+class Task:
     """What every training of one pair of spaces shares."""
 
-    def __init__(self, objective: Objective, maps: tuple[Maps, Maps], cuda: bool = False) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        maps: tuple[Maps, Maps],
+        cuda: bool = False,
+        guides: tuple[Guide, ...] = (),
+    ) -> None:
         x, y = objective.charts
-        self.objective, self.maps, self.cuda = objective, maps, cuda
+        self.objective, self.maps, self.cuda, self.guides = objective, maps, cuda, guides
         self.frames = Frame.between(x, y), Frame.between(y, x)
         self.samplers = Sampler(x), Sampler(y)
+        self.effort = _EFFORT_IF_WIDE if len(x.centre) + len(y.centre) > _WIDE else _EFFORT
         self._samples: dict[int, tuple[Sample, Sample]] = {}
+
+    def hold_to(self, plan: Plan) -> None:
+        """Train on the marginals of a plan, in place of the spaces' own measures."""
+
+        def sampler(chart: Chart, points: Array) -> Sampler:
+            masses = np.bincount(points, plan.masses)
+            return Sampler(chart, (np.flatnonzero(masses), masses[masses > 0] / masses.sum()))
+
+        self.samplers = (
+            sampler(self.objective.charts[0], plan.rows),
+            sampler(self.objective.charts[1], plan.cols),
+        )
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the spaces are large enough to be taken as samples of two laws."""
+        return min(map(len, self.samplers)) > _SAMPLE_SIZE
+
+    @property
+    def judge_size(self) -> int:
+        return (
+            self.effort.judge_size if self.objective.divergence.from_pair_sums else self.effort.monitor_size
+        )
+
+    def within_classes(self, pair: Pair) -> Pair:
+        f, g = (network.copy(np.float64) for network in pair)
+        for network, maps, frame in zip((f, g), self.maps, self.frames):
+            maps.project(network.affine, frame)
+        return f, g
 
     def networks(self, affines: tuple[Array | None, Array | None], rng: np.random.Generator) -> Pair:
         f, g = (
@@ -61,7 +124,7 @@ class Problem:
         return f, g
 
     def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
-        """The objective on fixed samples of up to `size` points, by the charts' formulas unless `true`."""
+        """The objective and any guides, on fixed samples of up to `size` points, by the charts' formulas unless `true`."""
         cuda = self.cuda and self.objective.scores_on_device(true=true)
         if size not in self._samples:
             self._samples[size] = self.samplers[0].fixed(size), self.samplers[1].fixed(size)
@@ -73,40 +136,42 @@ class Problem:
             )
             if not terms.value < 1e-3 * self.objective.scale:
                 break
-        return terms.value
+        return terms.value + self.objective.scale * sum(guide.value(h) for guide, h in zip(self.guides, pair))
 
     def is_negligible(self, value: float) -> bool:
         return value <= _NEGLIGIBLE * self.objective.scale
 
 
 class Training:
-    """One run from one start, advanced a round of `ROUND` steps at a time.
+    """One run from one start, advanced a round of steps at a time.
 
-    After each round, the round's average maps are scored on fixed samples. When `_PATIENCE` rounds together
+    After each round, the round's average maps are scored on fixed samples. When a few rounds together
     gain less than `tol` of the value, the learning rate drops; at the `_N_DECAYS`-th such stall the run has
     converged. With ``tol=0`` it takes all its steps, and has converged if it ends in a stall by `TOL`. A half
     cosine over `max_iter` caps the rate throughout.
     """
 
-    def __init__(self, problem: Problem, start: Pair, schedule: Schedule, rng: np.random.Generator) -> None:
-        self._problem, self._schedule, self._rng = problem, schedule, rng
-        self._objective = problem.objective.for_run()
+    def __init__(self, task: Task, start: Pair, schedule: Schedule, rng: np.random.Generator) -> None:
+        self._task, self._schedule, self._rng = task, schedule, rng
+        self._objective = task.objective.for_run()
+        self._guides = [guide.for_steps(task.cuda) for guide in task.guides]
         # Without a stopping rule to serve, scores are needed less often.
-        self._round = ROUND if schedule.tol else 5 * ROUND
+        self._round = task.effort.round if schedule.tol else 5 * _EFFORT.round
+        self._batch_size = schedule.batch_size or task.effort.batch_size
         self._replay: Callable[[], None] | None = None
-        x, y = problem.samplers
-        sizes = min(len(x), schedule.batch_size), min(len(y), schedule.batch_size)
+        x, y = task.samplers
+        sizes = min(len(x), self._batch_size), min(len(y), self._batch_size)
         dims = x.whole.points.shape[1], y.whole.points.shape[1]
-        self._couples = couples = Couples(*sizes, *dims, place(np.empty(0, dtype=np.float32), problem.cuda))
+        self._couples = couples = Couples(*sizes, *dims, place(np.empty(0, dtype=np.float32), task.cuda))
         for masses, sampler in (couples.a, x), (couples.b, y):
             masses[:] = (
-                place(sampler.whole.weights, problem.cuda) if len(masses) == len(sampler) else 1 / len(masses)
+                place(sampler.whole.weights, task.cuda) if len(masses) == len(sampler) else 1 / len(masses)
             )
         self._learners = (
             Learner(
                 start[0],
-                problem.maps[0],
-                problem.frames[0],
+                task.maps[0],
+                task.frames[0],
                 x.whole.points,
                 couples.x,
                 couples.fx,
@@ -114,8 +179,8 @@ class Training:
             ),
             Learner(
                 start[1],
-                problem.maps[1],
-                problem.frames[1],
+                task.maps[1],
+                task.frames[1],
                 y.whole.points,
                 couples.y,
                 couples.gy,
@@ -123,14 +188,14 @@ class Training:
             ),
         )
         self._threaded = (
-            not problem.cuda and min(size * net.layout.size for size, net in zip(sizes, start)) > 2e6
+            not task.cuda and min(size * net.layout.size for size, net in zip(sizes, start)) > 2e6
         )
         self.steps = self._decays = self._stalls = 0
         self.start = self.best = start
-        self.history = [problem.value(start, _MONITOR_SIZE)]
+        self.history = [task.value(start, task.effort.monitor_size)]
         # The first rounds may score below a good start, so progress is measured among trained maps alone.
         self.best_value = self._mark = math.inf
-        self.converged = problem.is_negligible(self.history[0])
+        self.converged = task.is_negligible(self.history[0])
 
     @property
     def finished(self) -> bool:
@@ -139,17 +204,19 @@ class Training:
     def _rates(self, count: int) -> Array:
         steps = self.steps + np.arange(count)
         cosine = (1 + np.cos(np.pi * steps / self._schedule.max_iter)) / 2
-        return self._schedule.learning_rate * np.minimum(
-            np.minimum((steps + 1) / _WARM_UP, cosine), _DECAY**self._decays
+        return (
+            self._schedule.learning_rate
+            * self._task.effort.boldness
+            * np.minimum(np.minimum((steps + 1) / _WARM_UP, cosine), _DECAY**self._decays)
         )
 
     def _batches(self, count: int) -> list[Array]:
-        size = self._schedule.batch_size
+        size = self._batch_size
         return [
             sampler.draw(size, count, self._rng)
             if len(sampler) > size
             else np.tile(np.arange(len(sampler)), (count, 1))
-            for sampler in self._problem.samplers
+            for sampler in self._task.samplers
         ]
 
     def _pulls(self) -> tuple[Array, Array]:
@@ -158,6 +225,8 @@ class Training:
         if objective.cycle:
             in_fx += g.bring_back(c.fx, lambda back: objective.returns(0, back, c.x, c.a)[1])
             in_gy += f.bring_back(c.gy, lambda back: objective.returns(1, back, c.y, c.b)[1])
+        for learner, guide in zip(self._learners, self._guides):
+            learner.bring_back(guide.points, guide.gradient)
         return in_fx, in_gy
 
     def _step(self, *, last: bool = False) -> None:
@@ -179,7 +248,7 @@ class Training:
             learner.forward()
         for _ in range(count - 1):
             (self._replay or self._step)()
-            if self._problem.cuda and not self._replay and self._objective.steps_stay_on_device:
+            if self._task.cuda and not self._replay and self._objective.steps_stay_on_device:
                 self._replay = recorded(self._step)
         self._step(last=True)
         self.steps += count
@@ -187,16 +256,18 @@ class Training:
         return count
 
     def _check(self, pair: Pair) -> None:
-        value = self._problem.value(pair, _MONITOR_SIZE)
+        value = self._task.value(pair, self._task.effort.monitor_size)
         self.history.append(value)
         if value < self.best_value:
             self.best, self.best_value = pair, value
-        if value < self._mark * (1 - (self._schedule.tol or TOL)) and not self._problem.is_negligible(value):
+        if value < self._mark * (
+            1 - self._task.effort.haste * (self._schedule.tol or TOL)
+        ) and not self._task.is_negligible(value):
             self._mark, self._stalls = value, 0
         else:
             self._stalls += 1
         if not self._schedule.tol:
-            self.converged = self._stalls >= _PATIENCE
-        elif self._stalls >= _PATIENCE:
+            self.converged = self._stalls >= self._task.effort.patience
+        elif self._stalls >= self._task.effort.patience:
             self._decays, self._stalls = self._decays + 1, 0
             self.converged = self._decays >= _N_DECAYS

@@ -1,0 +1,79 @@
+"""A start that the user gives to a solver, as `init`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.device import to_host
+from mmspace._runtime.inputs import as_floats
+from mmspace._runtime.types import Array
+from mmspace.space import MetricMeasureSpace
+
+
+class Init(NamedTuple):
+    """A plan of mass 1, and maps both ways in which -1 stands for a point whose image was not given."""
+
+    plan: sparse.csr_array
+    f: Array
+    g: Array
+
+    @classmethod
+    def read(cls, init: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> "Init":
+        """From a result, an index map, a tuple of maps both ways, or a coupling."""
+        shape, plan, f, g = (len(X), len(Y)), None, None, None
+        if hasattr(init, "match"):
+            f, g = init.match(), init.inverse().match()
+        elif any(hasattr(init, name) for name in ("f", "h", "plan")) and not hasattr(init, "shape"):
+            plan, f, g = (
+                getattr(init, "plan", None),
+                getattr(init, "f", getattr(init, "h", None)),
+                getattr(init, "g", None),
+            )
+            if plan is None and f is None:
+                raise ValueError(f"init is a result that holds no map: {init!r}.")
+        elif isinstance(init, tuple) and len(init) == 2 and np.ndim(init[0]) == 1:
+            f, g = init
+        elif sparse.issparse(init) or np.ndim(init) == 2:
+            plan = init
+        elif np.ndim(init) == 1:
+            f = init
+        else:
+            raise ValueError(
+                f"init must be an Alignment, an earlier result, an index map, a tuple (f, g) or a coupling; got {init!r}."
+            )
+        f, g = (None if h is None else _index_map(h, *sizes) for h, sizes in ((f, shape), (g, shape[::-1])))
+        if plan is None:
+            assert f is not None
+            mapped = np.flatnonzero(f >= 0)
+            plan = sparse.csr_array((X.weights[mapped], (mapped, f[mapped])), shape)
+        plan = _coupling(plan, shape)
+        return cls(plan, _heaviest(plan) if f is None else f, _heaviest(plan.T) if g is None else g)
+
+
+def _index_map(h: Any, size: int, targets: int) -> Array:
+    h = np.asarray(to_host(h))
+    if h.shape != (size,) or h.dtype.kind not in "iu":
+        raise ValueError(
+            f"A map in init must hold one integer for each of {size} points; got shape {h.shape} and dtype {h.dtype}."
+        )
+    if (outside := (h < -1) | (h >= targets)).any():
+        raise ValueError(
+            f"A map in init holds the index {h[outside][0]}, but its target has {targets} points."
+        )
+    return h.astype(np.int64)
+
+
+def _coupling(plan: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    plan = sparse.csr_array(plan if sparse.issparse(plan) else as_floats("init", plan), dtype=np.float64)
+    if plan.shape != shape:
+        raise ValueError(
+            f"A coupling in init must have the shape {shape} of the two spaces; got {plan.shape}."
+        )
+    if not ((plan.data >= 0) & (plan.data < np.inf)).all() or not plan.data.any():
+        raise ValueError("A coupling in init must be finite and not negative, and must have some mass.")
+    return plan / plan.sum()
+
+
+def _heaviest(plan: sparse.sparray) -> Array:
+    return np.where(plan.sum(axis=1) > 0, plan.argmax(axis=1), -1)

@@ -1,0 +1,55 @@
+"""What holds training to known pairs, and to an alignment that used what the objective cannot see."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.device import place
+from mmspace._runtime.types import Array
+from mmspace.matching.models.network import Network
+
+
+class Guide(NamedTuple):
+    """The weighted sum of the distances from some points' images to their targets, in the charts.
+
+    It is added to the objective over its scale. The first `pinned` points are known pairs.
+    """
+
+    points: Array
+    targets: Array
+    weights: Array
+    pinned: int
+
+    def value(self, network: Network) -> float:
+        return float(self.weights @ np.linalg.norm(network(self.points) - self.targets, axis=1))
+
+    def for_steps(self, cuda: bool) -> "Guide":
+        """In single precision, with one column a point."""
+        points, targets, weights = (
+            place(np.ascontiguousarray(part.T, np.float32), cuda) for part in self[:3]
+        )
+        return Guide(points, targets, weights, self.pinned)
+
+    def gradient(self, images: Array) -> Array:
+        """The gradient in the images, for a guide that is laid out `for_steps`."""
+        offsets = images - self.targets
+        return offsets * (self.weights / np.sqrt((offsets * offsets).sum(axis=0) + np.float32(1e-6)))
+
+    def through_pairs(self, network: Network, sample: Array) -> Network:
+        """A perceptron bent to pass through the known pairs, by the change that moves `sample` least.
+
+        Other maps, and those with too few units to spare, stay as they are.
+        """
+        if not network.layers or not 0 < self.pinned <= network.layout.widths[-1] // 2:
+            return network
+        points, targets = self.points[: self.pinned], self.targets[: self.pinned]
+        hidden, at_pairs = network.last_hidden(sample), network.last_hidden(points)
+        moments = hidden.T @ hidden
+        cheapest = np.linalg.solve(
+            moments + 1e-6 * np.trace(moments) / len(moments) * np.eye(len(moments)), at_pairs.T
+        )
+        bent = network.copy(np.float64)
+        bent.layers[-1] += (
+            cheapest @ np.linalg.lstsq(at_pairs @ cheapest, targets - network(points), rcond=1e-6)[0]
+        ).T
+        return bent

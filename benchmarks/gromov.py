@@ -1,6 +1,5 @@
 """Gromov-Hausdorff and Gromov-Wasserstein beside dgh and POT."""
 
-import dgh
 import numpy as np
 import ot
 from scipy.spatial.distance import cdist
@@ -20,6 +19,8 @@ def noisy_copy(n, dim, noise, rng):
 
 
 def planted():
+    import dgh  # It loads JAX, which the other parts do without.
+
     rng = np.random.default_rng(1)
     mm.gromov_hausdorff(*noisy_copy(40, 2, 0.01, rng)[:2])
     header("noisy copies in 2 to 6 dimensions", "no worse than planted", "mean upper / planted", "mean s")

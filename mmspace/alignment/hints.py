@@ -12,7 +12,6 @@ from mmspace.alignment.known import Known
 from mmspace.alignment.side import Side, Subset, thinned
 from mmspace.alignment.statistics import standardised
 from mmspace.alignment.structures.base import Candidate, Features, Level
-from mmspace.alignment.structures.distances import P
 
 FORBIDDEN = np.float32(-1e4)
 """The score of a pair that goes against labels or known pairs, below the best of its row."""
@@ -69,15 +68,13 @@ class Hints:
                 standardised(all[s.points], h.masses, all[h.points])
                 for all, s, h in zip(self._landmarks, level, held)
             )
-            kinds.append(
-                (Features(*(part.astype(np.float32) for part in columns)), P("HF", 0.05), P("HD", 2.0))
-            )
+            kinds.append((Features(*(part.astype(np.float32) for part in columns)), 0.05, 2.0))
         if self._features:
             kinds.append(
                 (
                     Features(self._features.x[level.x.points], self._features.y[level.y.points]),
                     1e-3,
-                    P("HE", 16.0),
+                    16.0,
                 )
             )
         return kinds

@@ -182,12 +182,12 @@ def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
     return _searched(structure, known)
 
 
-def search_softly(x: Side, y: Side) -> Outcome | None:
+def search_softly(x: Side, y: Side, *, thorough: bool) -> Outcome | None:
     """The part of the search that adds to the anchors, or None where they suffice."""
     known = Known.read((x.space, y.space))
     if x.edges is not None and y.edges is not None:
         return _searched(Graphs(x, y), known)
-    if is_low_dimensional(x, y):
+    if not thorough and is_low_dimensional(x, y):
         return None
     found = _by_vectors(x, y, known) if _has_many_columns(x, y) else None
     return found or _searched(Annealing(x, y, False, is_low=False), known)

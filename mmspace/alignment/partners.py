@@ -42,9 +42,7 @@ def has_twins(features: Features) -> bool:
     few = x[:: -(-len(x) // 256)]
     across, within = (np.sort(-Features(few, others).scores())[:, :3].clip(1e-7) for others in (y, x))
     leads = np.median(np.log(across[:, 1] / across[:, 0])), np.median(np.log(within[:, 2] / within[:, 1]))
-    if P("SHOW", 0):
-        print("twins", leads[0] / leads[1])
-    return bool(leads[0] > P("TW", 1.7) * leads[1])
+    return bool(leads[0] > 1.7 * leads[1])
 
 
 def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Array]:

@@ -32,7 +32,7 @@ def one_to_one(plan: Any) -> Array:
     plan = plan if sparse.issparse(plan) else largest_entries(plan)
     (n, m), top = plan.shape, plan.data.max()
     # Whole costs, because SciPy's auction can crawl between floats that nearly tie. Each row may also stay alone.
-    costs = np.insert(1001 - np.ceil(1000 * plan.data / top), plan.indptr[1:], 1002)
+    costs = np.insert(1001 - np.ceil(1000 * (plan.data / top)), plan.indptr[1:], 1002)
     cols = np.insert(plan.indices, plan.indptr[1:], m + np.arange(n)).astype(np.int32)
     graph = sparse.csr_array((costs, cols, (plan.indptr + np.arange(n + 1)).astype(np.int32)), (n, m + n))
     partners = min_weight_full_bipartite_matching(graph)[1].astype(np.int64)

@@ -129,14 +129,14 @@ class Side:
             (np.full(len(cols), 1 / count), cols, count * np.arange(len(self) + 1)), (len(self), len(held))
         )
         mutual, smooth = links[held] + links[held].T, vectors[held]
-        for _ in range(P("ST", 2)):
+        for _ in range(2):
             smooth = mutual @ smooth / mutual.sum(axis=1)[:, None]
         smooth = links @ smooth
         smooth -= self.masses @ smooth
         return replace(
             self,
             matrix=None,
-            coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** P("SP", 1),
+            coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** 1,
         )
 
     def rim(self, size: int) -> Subset:

@@ -26,7 +26,9 @@ class Starts:
     Unlike `align`, these keep the two spaces' scales. Each is found when it is first asked for.
     """
 
-    def __init__(self, matrices: Matrices, init: Any = None) -> None:
+    def __init__(self, matrices: Matrices, init: Any = None, *, thorough: bool = False) -> None:
+        """If `thorough`, the soft search runs in few dimensions too, where it helps under heavy noise."""
+        self._thorough = thorough
         self.matrices, self.problem = matrices, matrices.problem
         self._init = None if init is None else Init.read(init, *matrices.spaces)
 
@@ -67,7 +69,7 @@ class Starts:
             return []
         matrices, problem = self.matrices, self.problem
         parts = zip(matrices.spaces, matrices.points, matrices.positions, problem[1::2], problem[::2])
-        outcome = search_softly(*(Side(*part[:4], matrix=part[4]) for part in parts))
+        outcome = search_softly(*(Side(*part[:4], matrix=part[4]) for part in parts), thorough=self._thorough)
         plans = []
         for level, plan in ((c.level, c.plan) for c in outcome.candidates) if outcome else ():
             f = one_to_one(plan)

@@ -21,6 +21,8 @@ from mmspace.gromov.proofs.enumeration import Budget
 from mmspace.space import as_space
 from mmspace.transport.exact import Plan
 
+_MOST_FOR_THOROUGH = 600
+
 _ANCHORINGS = (6, 1), (20, 4), (150, 16), (1500, 6), (np.inf, 2)
 """Up to so many points, so many anchorings for each of `n_init`. `benchmarks/gromov.py` set them."""
 
@@ -173,9 +175,10 @@ def gromov_hausdorff(
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12, massless=True)
         A, _, B, _ = matrices.problem
         problem = Problem(A, np.full(len(A), 1 / len(A)), B, np.full(len(B), 1 / len(B)))
-        best, lower = _searched(
-            Starts(replace(matrices, problem=problem), init), check_integer("n_init", n_init), deadline
+        starts = Starts(
+            replace(matrices, problem=problem), init, thorough=len(A) == len(B) <= _MOST_FOR_THOROUGH
         )
+        best, lower = _searched(starts, check_integer("n_init", n_init), deadline)
         if len(A) * len(B) <= MOST_PAIRS:
             best, lower = _proved(problem, best, lower, proof_budget(exact, deadline), deadline)
     if not (is_exact := bounds_meet(lower, best.distortion)):

@@ -31,6 +31,12 @@ def procrustes(x: Array, y: Array, weights: Array) -> Motion:
     return Motion(rotation, y_mean - x_mean @ rotation)
 
 
+def spread(points: Array, weights: Array) -> float:
+    """The root-mean-square distance from the mean."""
+    weights = weights / weights.sum()
+    return float(np.sqrt(weights @ ((points - weights @ points) ** 2).sum(axis=1)))
+
+
 class ClosestPoints:
     """Iterated closest points, which is exact when Y holds the very points of X."""
 
@@ -38,16 +44,18 @@ class ClosestPoints:
         chosen, self._masses = representatives(*x, 1024)
         self._x, self._y, self._nearest = x.points[chosen], y, Nearest(y)
 
-    def refine(self, motion: Motion) -> Motion:
-        last = np.inf
+    def refine(self, motion: Motion) -> tuple[Motion, float]:
+        """A motion, and the factor by which X is to be scaled first. Points without a near partner count little."""
+        last, scale = np.inf, 1.0
         for _ in range(30):
-            partners = self._y[self._nearest(motion(self._x))]
-            motion = procrustes(self._x, partners, self._masses)
-            residual = self._masses @ ((motion(self._x) - partners) ** 2).sum(axis=1)
-            if residual >= 0.98 * last:
+            partners = self._y[self._nearest(images := motion(scale * self._x))]
+            squares = ((images - partners) ** 2).sum(axis=1)
+            if not 1e-28 < (typical := np.median(squares)) < 0.98 * last:
                 break
-            last = residual
-        return motion
+            last, weights = typical, self._masses / (1 + squares / (4 * typical))
+            scale = spread(partners, weights) / (spread(self._x, weights) or np.inf) or 1.0
+            motion = procrustes(scale * self._x, partners, weights)
+        return motion, scale
 
 
 class Overlap:

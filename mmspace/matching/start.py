@@ -13,7 +13,7 @@ from mmspace.kernels.squared import Targets
 from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.geometry import Geometry
-from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, procrustes
+from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, procrustes, spread
 from mmspace.matching.training.batches import Sample
 from mmspace.matching.training.run import Task
 from mmspace.transport.exact import Plan
@@ -48,10 +48,6 @@ class Targeted(NamedTuple):
         return one_way(plan.rows, plan.cols, *charts), one_way(plan.cols, plan.rows, *charts[::-1])
 
 
-def _spread(points: Array, weights: Array) -> float:
-    return float(np.sqrt(weights @ ((points - weights @ points) ** 2).sum(axis=1)))
-
-
 def _distance_keeping_scale(x: Geometry, y: Geometry) -> float | None:
     """The scale at which a rigid motion between the charts keeps distances, if there is one."""
     if not (
@@ -84,32 +80,36 @@ def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
 def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Array, Array]]:
     """The affine parts of f and g for a few rigid motions: polished in two ways, and at two scales."""
     dims = forward.points.shape[1], backward.points.shape[1]
-    size = (_spread(backward.points, backward.weights) or 1) / (_spread(forward.points, forward.weights) or 1)
+    size = (spread(backward.points, backward.weights) or 1) / (spread(forward.points, forward.weights) or 1)
 
     def widened(points: Array) -> Array:
         return np.pad(points, ((0, 0), (0, max(dims) - points.shape[1])))
 
-    motions = [procrustes(widened(size * forward.points), widened(forward.targets), forward.weights)]
+    fitted = procrustes(widened(size * forward.points), widened(forward.targets), forward.weights)
+    motions = [(fitted, size)]
     if max(dims) <= _SMOOTH_DIM:
         (x, a), (y, b) = (sampler.whole for sampler in task.samplers)
         source, target = Sample(widened(size * x), a), Sample(widened(y), b)
-        fitted, motions = motions[0], [ClosestPoints(source, target.points).refine(motions[0])]
         if task.is_sampled:
             overlap = _sharp_overlap(_thinned(source, _POLISH_SIZE), _thinned(target, _POLISH_SIZE))
-            fitted = overlap.refine(fitted, 12)
-        motions.append(fitted)
-    keeping = _distance_keeping_scale(*task.objective.geometries)
-    scales = [size] if keeping is None else [keeping] if abs(keeping / size - 1) < 0.02 else [keeping, size]
+            motions = [(overlap.refine(fitted, 12), size)]
+        closest, factor = ClosestPoints(source, target.points).refine(fitted)
+        motions.append((closest, size * factor))
+    keeping, centre = _distance_keeping_scale(*task.objective.geometries), forward.weights @ forward.points
 
-    def affines(motion: Motion, scale: float) -> tuple[Array, Array]:
-        linear, centre = motion.rotation.T[: dims[1], : dims[0]], forward.weights @ forward.points
-        image = size * linear @ centre + motion.shift[: dims[1]]
+    def affines(motion: Motion, own: float, scale: float) -> tuple[Array, Array]:
+        """The motion of X times `own`, scaled about the centre to X times `scale`."""
+        linear = motion.rotation.T[: dims[1], : dims[0]]
+        image = own * linear @ centre + motion.shift[: dims[1]]
         return (
             np.column_stack([scale * linear, image - scale * linear @ centre]),
             np.column_stack([linear.T / scale, centre - linear.T @ image / scale]),
         )
 
-    return [affines(motion, scale) for motion in motions for scale in scales]
+    found = [affines(motion, own, keeping) for motion, own in motions if keeping]
+    return found + [
+        affines(motion, own, own) for motion, own in motions if not keeping or abs(keeping / own - 1) > 0.05
+    ]
 
 
 def _regressed(pairs: Targeted, affine: Array) -> Array:
@@ -125,9 +125,7 @@ def _spread_out(affine: Array, pairs: Targeted, others: Targeted) -> Array:
         pairs._replace(weights=pairs.weights / pairs.weights.sum()),
         pairs.points @ affine[:, :-1].T + affine[:, -1],
     )
-    gain = min(
-        _spread(others.points, others.weights) / (_spread(images, pairs.weights) or np.inf), _MOST_SCALE
-    )
+    gain = min(spread(others.points, others.weights) / (spread(images, pairs.weights) or np.inf), _MOST_SCALE)
     return np.column_stack(
         [gain * affine[:, :-1], gain * affine[:, -1] + (1 - gain) * pairs.weights @ images]
     )

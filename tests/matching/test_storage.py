@@ -53,7 +53,7 @@ def test_column_names_are_kept():
 
 
 def test_a_users_kernel_is_needed_only_to_evaluate():
-    m = fit(Space(POINTS, mm.KernelInduced(ref.polynomial)))
+    m = fit(Space(POINTS, mm.KernelInduced(ref.polynomial)).scaled(0.25))
     m.save("saved")
     loaded = mm.load_matching("saved")
     assert_array_equal(loaded.f(POINTS), m.f(POINTS))

@@ -4,6 +4,7 @@ A plan carries each cell of one space to a measure on the other. A point is desc
 cell, or to that cell's image, so that the cost of a pair is the Gromov-Wasserstein loss linearised at the plan.
 """
 
+import itertools
 from functools import cached_property
 from typing import NamedTuple
 
@@ -116,12 +117,12 @@ def _cells(masses: Array, count: int) -> Array:
 
 
 class Distances(Structure):
-    tolerance = 0.5
+    tolerance = 0.7
 
     def __init__(self, x: Side, y: Side, partial: bool, *, is_low: bool, rim: bool = False) -> None:
         """With `rim`, the search is held to the outermost points."""
         super().__init__(x, y, partial and is_low)
-        self.is_low, self.mass_penalty = is_low, 0.0 if self.partial else P("RHO", 0.6)
+        self.mass_penalty = 0.0 if self.partial else 0.6
         self.effort = effort = _EFFORT_IN_LOW_DIMENSION if is_low else _EFFORT_IN_HIGH_DIMENSION
         self.tables = first, second = [
             _Table(s, s.rim(effort.middle) if rim else s.sample(effort.fine)) for s in (x, y)
@@ -129,7 +130,7 @@ class Distances(Structure):
         self.fine = Level(first.fine, second.fine)
         self.coarse = Level(first.subset(effort.coarse, even=True), second.subset(effort.coarse, even=True))
         self.middle = Level(
-            first.subset(effort.middle, even=self.is_low), second.subset(effort.middle, even=self.is_low)
+            first.subset(effort.middle, even=is_low), second.subset(effort.middle, even=is_low)
         )
 
     def forget(self) -> None:
@@ -139,35 +140,41 @@ class Distances(Structure):
     def _matrices(self, level: Level) -> list[Array]:
         return [table.block(subset.points, subset.points) for table, subset in zip(self.tables, level)]
 
-    def _anchored(self, level: Level, count: int, n_anchors: int = 16) -> list[Features]:
+    def _anchored(self, level: Level, count: int) -> list[Features]:
         A, B = (matrix.astype(np.float64) for matrix in self._matrices(level))
         search = search_overlaps if self.partial else search_anchors
 
         def features(found: Anchoring) -> Features:
-            gain = np.sqrt(P("AG", 50) / len(found.images))
+            gain = np.sqrt(50 / len(found.images))
             return Features(gain * A[found.sources].T, gain * found.scale * B[found.images].T)
 
-        return [
-            features(found)
-            for found in search(A, level.x.masses, B, level.y.masses, count, n_anchors=n_anchors)
-        ]
+        return [features(found) for found in search(A, level.x.masses, B, level.y.masses, count)]
+
+    def _flips(self) -> list[Features]:
+        """Each way to pair the ends of the two longest axes. Anchors give only variants of one for a long shape."""
+
+        def axes(D: Array, subset: Subset) -> Array:
+            roots, means = np.sqrt(subset.masses), D @ subset.masses
+            centred = means[:, None] + means - subset.masses @ means - D
+            values, vectors = np.linalg.eigh(roots[:, None] * centred * roots)
+            found = (centred * roots) @ vectors[:, :-3:-1] / np.sqrt(np.maximum(values[:-3:-1], 1e-9))
+            return np.pad(
+                found * np.where(subset.masses @ found**3 < 0, -5, 5), ((0, 0), (0, 2 - found.shape[1]))
+            )
+
+        x, y = map(axes, self._matrices(self.coarse), self.coarse)
+        return [Features(x, y * signs) for signs in itertools.product((1, -1), repeat=2)]
 
     def _annealing(self) -> Opening:
         """From the points' descriptions, slowly. It bears noise in many dimensions, where anchors commit too soon."""
-        start = Features.joined([(P("D0", 3), self.descriptions(self.middle))])
-        temperatures = np.geomspace(P("T0", 0.3), P("T1", 0.04), P("NS", 20))
-        steps = [
-            Step(t, likeness=w) for t, w in zip(temperatures, np.linspace(P("D1", 0.5), 0, len(temperatures)))
-        ]
+        start = Features.joined([(8, self.descriptions(self.middle))])
+        temperatures = np.geomspace(0.12, 0.04, 20)
+        steps = [Step(t, likeness=w) for t, w in zip(temperatures, np.linspace(3, 0, len(temperatures)))]
         return Opening([start], Stage(self.middle, steps, 1))
 
     def openings(self) -> list[Opening]:
-        cooling = [Step(t) for t in np.geomspace(P("A0", 0.1), 0.02, 8)]
-        # Many anchors give close variants of the best fit, and a few give wholly different ones.
-        starts = [
-            *self._anchored(self.coarse, self.effort.anchorings),
-            *self._anchored(self.coarse, 8, n_anchors=4),
-        ]
+        cooling = [Step(t) for t in np.geomspace(0.1, 0.02, 8)]
+        starts = [*self._anchored(self.coarse, self.effort.anchorings), *self._flips()]
         return [
             Opening(starts, Stage(self.coarse, cooling, 5)),
             # A copy of a space shows itself point by point, which a coarse level would lose.
@@ -178,7 +185,7 @@ class Distances(Structure):
     def stages(self) -> list[Stage]:
         return [
             Stage(self.middle, [Step(0.02)] * 3 + [Step(1e-5, slack=0.5)] * 2, 4),
-            Stage(self.fine, [Step(1e-5, slack=P("SL", 0.3))] * 4, 4),
+            Stage(self.fine, [Step(1e-5, slack=0.3)] * 4, 4),
         ]
 
     @cached_property
@@ -204,6 +211,8 @@ class Distances(Structure):
 
         def features(table: _Table, measures: Array, masses: Array, held: Subset, wanted: Subset) -> Array:
             measures = measures / roots
+            if step.likeness:  # A point's mean distance would drown the rest, and the descriptions hold it.
+                measures -= np.float32(0.7) * roots * (roots.T @ measures) / (roots**2).sum()
             own = table.means(measures, held.points, held.points)
             mean = masses @ own
             variances = masses @ (own - mean) ** 2

@@ -16,7 +16,6 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.rounding import one_to_one
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
-from mmspace.alignment.structures.distances import P
 
 _KEPT_SHARE = np.float32(0.9)
 """The model's probability that an edge has a partner."""
@@ -85,12 +84,12 @@ class _Graph:
         self.owners = np.arange(self.size).repeat(self.degrees)
         self.triangles = _common_neighbours(self.starts, self.targets)
         # The edges of a clique all say the same thing, so each counts for less.
-        weights = (1 + self.triangles) ** -P("GT", 0.4)
+        weights = (1 + self.triangles) ** -0.4
         strengths = self.totals(weights)
         chances = (strengths + 0.3) / (strengths + 0.3).sum()
         self.odds = self._rows(weights / strengths[self.owners] / chances[self.targets])
         self.votes = self._rows(
-            weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -P("GP", 0.33)
+            weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -0.33
         )
 
     @property
@@ -116,7 +115,7 @@ class _Graph:
         lengths = share * self.totals(np.log(self.lengths + 1e-3) - np.log(1 + 1e-3))
         columns = np.column_stack([*logs, clustering, share * self.totals(clustering[self.targets]), lengths])
         # Where triangles are rare they are chance, and must not be blown up to the others' spread.
-        spreads = np.maximum(columns.std(axis=0), P("GF", [0.1, 1.0, 0.1, 0.2, 0.2, 0.1]))
+        spreads = np.maximum(columns.std(axis=0), [0.1, 1.0, 0.1, 0.2, 0.2, 0.1])
         return (columns - columns.mean(axis=0)) / (np.sqrt(5) * spreads)
 
 
@@ -130,7 +129,7 @@ def _times(matrix: _Rows, table: Array, rows: slice | None = None, *, logarithm:
 class Graphs(Structure):
     """The search starts from the nodes' local counts, or else from the `seeds`."""
 
-    sweeps = P("GW", 4)
+    sweeps = 4
     tolerance = 0.1
     one_to_one = True
 
@@ -144,8 +143,8 @@ class Graphs(Structure):
         )
 
     def openings(self) -> list[Opening]:
-        count = P("GN", 36)
-        gains, weights = np.geomspace(P("G0", 0.3), P("G1", 2.5), count), np.linspace(P("GL", 2.0), 0, count)
+        count = 36
+        gains, weights = np.geomspace(0.3, 2.5, count), np.linspace(2.0, 0, count)
         steps = [Step(1 / gain, likeness=weight) for gain, weight in zip(gains, weights)]
         if self.seeds:
             return [

@@ -18,12 +18,12 @@ from mmspace.alignment.structures.geometry import Surface
 FEWEST_VERTICES = 40
 
 _COARSE, _MIDDLE, _FINE = 400, 1000, 2000
-_RANK = P("MR", 100)
+_RANK = 100
 _ANCHORS, _ANCHORINGS = 8, P("MK", 32)
 _PATCHES, _PATCH_RADIUS = 100, 0.06
 
 # What a unit of each counts for, on surfaces of unit area, beside eigenfunctions of total variance 1.
-_CURVATURE, _POSITION, _NORMAL, _BEARING = P("MC", 0.2), P("MP", 12.0), P("MN", 0.5), 0.1
+_CURVATURE, _POSITION, _NORMAL, _BEARING = P("MC", 0.2), 12.0, 0.5, 0.1
 
 
 class _Shape:
@@ -111,7 +111,7 @@ class Surfaces(Structure):
             x.seen_from(found.sources, _BEARING), y.seen_from(found.images, _BEARING, found.scale)
         )
         first = np.arange(16)
-        for _ in range(P("MA", 2)):
+        for _ in range(2):
             scores = features.scores()
             sources, images = (
                 np.append(first, scores[:, first].argmax(axis=0)),
@@ -146,10 +146,10 @@ class Surfaces(Structure):
         return [
             Stage(
                 self.levels[_MIDDLE],
-                [Step(P("MU", 0.07), rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)],
+                [Step(0.07, rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)],
                 2,
             ),
-            Stage(self.levels[_FINE], [self.last_step] * P("MF", 4), 2),
+            Stage(self.levels[_FINE], [self.last_step] * 4, 2),
         ]
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:

@@ -22,7 +22,6 @@ from mmspace.alignment.structures.base import (
     Step,
     Structure,
 )
-from mmspace.alignment.structures.distances import P
 
 FEWEST_DIMENSIONS = 16
 """In fewer dimensions, distances tell more than directions do."""
@@ -88,16 +87,9 @@ class Vectors(Structure):
         return Step(2 * temperature / rank**0.5, likeness=likeness, rank=rank)
 
     def openings(self) -> list[Opening]:
-        start = Features.joined([(P("V0", 6), self._descriptions)])
-        steps = [
-            self._at(_FIRST_RANK, P("VT", 0.55), likeness)
-            for likeness in np.linspace(P("VL", 3), 1.5, P("VN", 30))
-        ]
-        return [
-            Opening(
-                [start], Stage(self.level, [*steps, self._at(_FIRST_RANK, 0.4)], 1, settled=P("VS", 0.45))
-            )
-        ]
+        start = Features.joined([(6, self._descriptions)])
+        steps = [self._at(_FIRST_RANK, 0.55, likeness) for likeness in np.linspace(3, 1.5, 30)]
+        return [Opening([start], Stage(self.level, [*steps, self._at(_FIRST_RANK, 0.4)], 1, settled=0.45))]
 
     def stages(self) -> list[Stage]:
         return [Stage(self.level, [self.last_step], 1)]
@@ -118,9 +110,10 @@ class Vectors(Structure):
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
         x, y = (coordinates[:, : step.rank] for coordinates in self.coordinates)
         held, (i, j) = candidate.level, self._pairs.T
-        cross = x[held.x.points].T @ threaded_product(candidate.plan, y[held.y.points]) + x[i].T @ y[j] / len(
-            held.x.points
-        ) * P("VP", 10)
+        cross = (
+            x[held.x.points].T @ threaded_product(candidate.plan, y[held.y.points])
+            + x[i].T @ y[j] / len(held.x.points) * 10
+        )
         cross /= np.linalg.norm(cross) or 1
         if step.likeness:  # The plan creeps out of its first blur in a steady direction.
             cross, candidate.memory[:] = (

@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test docs wheel oldest bench clean
 
-demo: $(VENV)/.plot
+demo: $(VENV)/.demo
 	$(BIN)/python examples/heart.py
+	$(BIN)/python examples/digits.py
 
 test: $(VENV)/.dev
 	$(BIN)/ruff check .

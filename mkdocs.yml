@@ -2,6 +2,7 @@ site_name: mmspace
 strict: true
 nav:
   - Tutorial: index.md
+  - Aligning: aligning.md
   - Choosing: choosing.md
   - Conventions: conventions.md
   - Adding a metric: metrics.md

@@ -1,6 +1,9 @@
 """Shapes for the matching benchmarks: a sampler and the symmetries of each."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import trimesh
 
 from mmspace import datasets
 
@@ -74,3 +77,15 @@ SHAPES = {
     "biplane": (biplane, [1, -1, 1]),
     "mixture in 10-D": (_mixture(10, 1), None),
 }
+
+
+def creature(bend=0.0, subdivisions=3):
+    """A mesh with a head, a tail, a hump and two fins, and one mirror. `bend` curls it sideways."""
+    sphere = trimesh.creation.icosphere(subdivisions)
+    directions = np.array([[1, 0, 0], [-1, 0, 0], [-0.3, 0, 0.95], [0.4, 0.85, -0.35], [0.4, -0.85, -0.35]])
+    bumps = np.exp([6, 25, 14, 22, 22] * (sphere.vertices @ directions.T - 1)) @ [0.5, 1.1, 0.5, 1.0, 1.0]
+    x, y, z = (sphere.vertices * (1 + bumps[:, None]) * [1, 0.55, 0.5]).T
+    if bend:
+        angle, radius = bend * x / 2, 2 / bend - y
+        x, y = radius * np.sin(angle), 2 / bend - radius * np.cos(angle)
+    return SimpleNamespace(vertices=np.column_stack([x, y, z]), faces=np.array(sphere.faces))

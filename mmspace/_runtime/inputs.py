@@ -22,11 +22,8 @@ def column_names(data: Any) -> Columns:
 
 
 def row_labels(data: Any) -> tuple[Any, ...] | None:
-    """The index of a DataFrame or Series, unless it repeats a label or only counts the rows."""
-    if not hasattr(data, "iloc") or not data.index.is_unique:
-        return None
-    labels = tuple(data.index.tolist())
-    return None if labels == tuple(range(len(labels))) else labels
+    """The index of a DataFrame or Series, unless it repeats a label."""
+    return tuple(data.index.tolist()) if hasattr(data, "iloc") and data.index.is_unique else None
 
 
 def _position(index: Any, columns: Columns) -> str:

@@ -4,6 +4,8 @@ A few far-apart *anchors* of X are matched into Y one at a time, by a beam searc
 them. Every other point is then placed by its distances to the anchors.
 """
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,6 @@ import numpy as np
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.side import P
 from mmspace.metrics.landmarks import farthest_points
 
 _CHILDREN = 4
@@ -72,21 +73,35 @@ def search_anchors(
     return [Anchoring(sources, images[k], float(costs[k])) for k in distinct]
 
 
-def search_overlaps(A: Array, a: Array, B: Array, b: Array, count: int, **options: int) -> list[Anchoring]:
-    """`search_anchors` where either space may be a part of the other, so that their ratio of scales is unknown."""
+def search_overlaps(
+    A: Array,
+    a: Array,
+    B: Array,
+    b: Array,
+    count: int,
+    *,
+    n_anchors: int = 16,
+    width: int = 256,
+    parts: Sequence[int] = (0, 1),
+) -> list[Anchoring]:
+    """`search_anchors` where one space may be a part of the other, so that their ratio of scales is unknown.
+
+    `parts` says which of the two may be the part.
+    """
+    search = functools.partial(search_anchors, n_anchors=n_anchors, width=width)
 
     def inside(scale: float) -> list[Anchoring]:
         if scale >= 1:
-            found = search_anchors(A, a, scale * B, b, count, whole=False, **options)
+            found = search(A, a, scale * B, b, count, whole=False)
             return [Anchoring(f.sources, f.images, f.cost, scale) for f in found]
-        found = search_anchors(B, b, A / scale, a, count, whole=False, **options)
+        found = search(B, b, A / scale, a, count, whole=False)
         return [Anchoring(f.images, f.sources, f.cost, scale) for f in found]
 
     # A part fits loosely into a far larger whole in many ways, so each ratio keeps its best few in any case.
-    by_ratio = parallel_map(inside, [ratio**sign for ratio in _RATIOS for sign in (1, -1)])
+    by_ratio = parallel_map(inside, [1 / ratio if part else ratio for ratio in _RATIOS for part in parts])
     best = [found for ranked in by_ratio for found in ranked[:2]]
     rest = sorted((found for ranked in by_ratio for found in ranked[2:]), key=lambda found: found.cost)
-    return [*search_anchors(A, a, B, b, count // 2 + 1, **options), *best, *rest[: P("OV", 2) * count]]
+    return [*search(A, a, B, b, count // 2 + 1), *best, *rest[: 2 * count]]
 
 
 def _profiles(D: Array, weights: Array) -> Array:

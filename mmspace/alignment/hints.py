@@ -4,6 +4,8 @@ A known pair, or the points of one label, is a landmark on both sides, so the di
 Shared features describe them directly. Each column counts by how well it agrees under the last plan.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mmspace._runtime.threads import row_spans
@@ -13,7 +15,7 @@ from mmspace.alignment.side import Side, Subset, thinned
 from mmspace.alignment.statistics import standardised
 from mmspace.alignment.structures.base import Candidate, Features, Level
 
-FORBIDDEN = np.float32(-1e4)
+FORBIDDEN = -1e4
 """The score of a pair that goes against labels or known pairs, below the best of its row."""
 
 _MOST_LANDMARKS = 48
@@ -22,6 +24,16 @@ _MEMBERS = 16
 
 _FIRST_COST = 0.3
 """What a standardised column is taken to cost before there is a plan. Between unrelated points it costs 2."""
+
+_LEAST_FOR_PAIRS, _LEAST_FOR_LABELS, _LEAST_FOR_FEATURES = 0.05, 0.5, 1e-3
+"""The least cost at which a column is believed. The points of one label lie differently on the two sides."""
+
+
+class _Columns(NamedTuple):
+    features: Features
+    least: Array | float
+    most: int
+    """The columns say much the same, so together they count as this many at most."""
 
 
 class Hints:
@@ -35,7 +47,8 @@ class Hints:
             known.features[0][x.points], known.features[1][y.points], x, y
         )
 
-    def _to_landmarks(self) -> Features | None:
+    def _to_landmarks(self) -> tuple[Features, Array] | None:
+        """The distances to the landmarks, and the least cost at which each is believed."""
         groups = [[Subset(np.array([point]), np.ones(1)) for point in pair] for pair in self.pairs]
         for label in np.intersect1d(*self.labels) if self.labels else ():
             if label >= 0:
@@ -52,52 +65,53 @@ class Hints:
             # Far outliers would take all of a column's variance.
             return np.minimum(means, 4 * np.median(means) or np.inf)
 
-        return Features(
-            *map(mean_distances, self._sides, zip(*groups[:: -(-len(groups) // _MOST_LANDMARKS)]))
-        )
+        kept = slice(None, None, -(-len(groups) // _MOST_LANDMARKS))
+        least = np.where(np.arange(len(groups)) < len(self.pairs), _LEAST_FOR_PAIRS, _LEAST_FOR_LABELS)
+        return Features(*map(mean_distances, self._sides, zip(*groups[kept]))), least[kept]
 
-    def _columns(self, level: Level, candidate: Candidate | None) -> list[tuple[Features, float, float]]:
-        """Each kind of column on a level, with the least cost that it is believed at and the most that count."""
+    def _columns(self, level: Level, candidate: Candidate | None) -> list[_Columns]:
         kinds = []
         if self._landmarks:
             # Standardised on the points that the plan pairs, the columns agree even where proportions differ.
-            held = (
-                map(Subset, (s.points for s in candidate.level), candidate.marginals) if candidate else level
+            held, (distances, least) = candidate.level if candidate else level, self._landmarks
+            masses = candidate.marginals if candidate else (level.x.masses, level.y.masses)
+            x, y = (
+                standardised(distances[k][level[k].points], masses[k], distances[k][held[k].points])
+                for k in (0, 1)
             )
-            columns = (
-                standardised(all[s.points], h.masses, all[h.points])
-                for all, s, h in zip(self._landmarks, level, held)
-            )
-            kinds.append((Features(*(part.astype(np.float32) for part in columns)), 0.05, 2.0))
+            kinds.append(_Columns(Features(x.astype(np.float32), y.astype(np.float32)), least, most=2))
         if self._features:
-            kinds.append(
-                (
-                    Features(self._features.x[level.x.points], self._features.y[level.y.points]),
-                    1e-3,
-                    16.0,
-                )
-            )
+            on_level = Features(self._features.x[level.x.points], self._features.y[level.y.points])
+            kinds.append(_Columns(on_level, _LEAST_FOR_FEATURES, most=16))
         return kinds
 
     def features(self, level: Level, before: Candidate | None) -> list[tuple[float | Array, Features]]:
         """Weighted features whose cost is minus a log-likelihood."""
         kinds = self._columns(level, before)
-        costs = self._costs(before) if before else [_FIRST_COST] * len(kinds)
+        costs = self._costs(before) if before else [np.array(_FIRST_COST)] * len(kinds)
         return [
             (min(1.0, most / columns.x.shape[1]) / (2 * np.maximum(cost, least)), columns)
             for (columns, least, most), cost in zip(kinds, costs)
         ]
 
     def _costs(self, candidate: Candidate) -> list[Array]:
-        return [kind[0].column_costs(candidate.plan) for kind in self._columns(candidate.level, candidate)]
+        return [
+            kind.features.column_costs(candidate.plan) for kind in self._columns(candidate.level, candidate)
+        ]
 
     def surprise(self, candidate: Candidate) -> float:
         """A factor that grows from 1 as a plan goes against the hints."""
         return float(np.prod([1 + np.mean(costs) / 0.1 for costs in self._costs(candidate)]))
 
-    @property
-    def forbids(self) -> bool:
-        return bool(self.labels or len(self.pairs))
+    def allow(self, f: Array) -> bool:
+        """Whether a map of all the points keeps the known pairs and the labels."""
+        if len(f) != len(self._sides[0]):
+            return not (self.labels or len(self.pairs))
+        own, other = (self.labels[0], self.labels[1][f]) if self.labels else (f, f)
+        return bool(
+            (f[self.pairs[:, 0]] == self.pairs[:, 1]).all()
+            and ((own == other) | (own < 0) | (other < 0)).all()
+        )
 
     def forbid(
         self, scores: Array, rows: Array, cols: Array, penalty: float = FORBIDDEN, side: int = 0

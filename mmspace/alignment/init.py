@@ -1,5 +1,6 @@
 """A start that the user gives to a solver, as `init`."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from mmspace._runtime.device import to_host
 from mmspace._runtime.inputs import as_floats
 from mmspace._runtime.types import Array
+from mmspace.alignment.known import read_pairs
 from mmspace.space import MetricMeasureSpace
 
 
@@ -22,7 +24,10 @@ class Init(NamedTuple):
     def read(cls, init: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> "Init":
         """From a result, an index map, a tuple of maps both ways, or a coupling."""
         shape, plan, f, g = (len(X), len(Y)), None, None, None
-        if hasattr(init, "match"):
+        if isinstance(init, Mapping):
+            pairs, f = read_pairs(init, (X, Y)), np.full(len(X), -1)
+            f[pairs[:, 0]] = pairs[:, 1]
+        elif hasattr(init, "match"):
             f, g = init.match(), init.inverse().match()
         elif any(hasattr(init, name) for name in ("f", "h", "plan")) and not hasattr(init, "shape"):
             plan, f, g = (
@@ -40,7 +45,8 @@ class Init(NamedTuple):
             f = init
         else:
             raise ValueError(
-                f"init must be an Alignment, an earlier result, an index map, a tuple (f, g) or a coupling; got {init!r}."
+                "init must be an Alignment, an earlier result, an index map, a tuple (f, g) or a coupling; "
+                f"got {init!r}."
             )
         f, g = (None if h is None else _index_map(h, *sizes) for h, sizes in ((f, shape), (g, shape[::-1])))
         if plan is None:

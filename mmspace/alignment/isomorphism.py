@@ -43,6 +43,15 @@ def _in_order(problem: Problem, colours: Array) -> Array | None:
     return f if np.allclose(a, b[f], rtol=1e-9, atol=0) else None
 
 
+def count_alike(D: Array, masses: Array) -> Array:
+    """For each point, how many points of its space the colours cannot tell from it."""
+    classes, colours, count = _classes(D), _classes(np.log(masses)), 0
+    while count < (count := len(np.unique(colours))):
+        colours = _recoloured(classes, colours)
+    _, groups, sizes = np.unique(colours, return_inverse=True, return_counts=True)
+    return sizes[groups]
+
+
 def find_isometry(problem: Problem) -> Array | None:
     """A bijection that keeps distances and masses up to rounding, or None if none is found with limited work."""
     A, a, B, b = problem

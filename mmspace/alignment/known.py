@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmspace._runtime.device import to_host
-from mmspace._runtime.inputs import as_new_points, as_points, column_names, row_labels
+from mmspace._runtime.inputs import as_new_points, as_points, column_names
 from mmspace._runtime.types import Array
 from mmspace.space import MetricMeasureSpace
 
@@ -28,7 +28,7 @@ class Known(NamedTuple):
         if not isinstance(partial, bool | np.bool_):
             raise ValueError(f"partial must be True or False; got {partial!r}.")
         return cls(
-            np.empty((0, 2), dtype=np.int64) if pairs is None else _pairs(pairs, spaces),
+            np.empty((0, 2), dtype=np.int64) if pairs is None else read_pairs(pairs, spaces),
             None if labels is None else _labels(labels, spaces),
             None if features is None else _features(features, spaces),
             bool(partial),
@@ -49,12 +49,9 @@ class Known(NamedTuple):
 
 
 def is_missing(label: Any) -> bool:
-    """Whether a label is None, NaN, or one of pandas' missing values, which have no truth value."""
-    return (
-        label is None or (label == label) not in (True, np.True_)
-        if type(label).__name__ != "NAType"
-        else True
-    )
+    """Whether a label is None, or is not plainly equal to itself, as NaN and pandas' missing values are not."""
+    same = label == label
+    return label is None or not (same is True or same is np.True_)
 
 
 def in_order(name: str, data: Any, space: MetricMeasureSpace) -> Any:
@@ -71,8 +68,14 @@ def in_order(name: str, data: Any, space: MetricMeasureSpace) -> Any:
         positions = data.index.get_indexer(list(nodes))
         if positions.min() >= 0:
             return data.iloc[positions]
-        if row_labels(data):
-            raise ValueError(f"The index of {name} lacks the point {nodes[positions.argmin()]!r}.")
+        if not np.array_equal(
+            data.index, np.arange(len(data))
+        ):  # One that only counts the rows names nothing.
+            if (positions >= 0).sum() < len(data):
+                raise ValueError(f"The index of {name} lacks the point {nodes[positions.argmin()]!r}.")
+            return data.reindex(list(nodes))
+    if np.ma.is_masked(data):
+        data = data.filled(np.nan) if data.dtype.kind == "f" else np.where(data.mask, None, data.data)
     if (size := data.shape[0] if hasattr(data, "shape") else len(data)) != len(space):
         raise ValueError(f"{name} must have an entry for each of {len(space)} points; got {size}.")
     return to_host(data)
@@ -84,7 +87,7 @@ def _one_for_each(name: str, data: Any, spaces: Spaces) -> list[Any]:
     return [in_order(f"{name}[{side}]", data[side], spaces[side]) for side in (0, 1)]
 
 
-def _pairs(pairs: Any, spaces: Spaces) -> Array:
+def read_pairs(pairs: Any, spaces: Spaces) -> Array:
     if hasattr(pairs, "items") and not hasattr(pairs, "columns"):
         lookups = [{node: i for i, node in enumerate(space.nodes)} for space in spaces]
         items = list(pairs.items())
@@ -96,7 +99,9 @@ def _pairs(pairs: Any, spaces: Spaces) -> Array:
     array = np.asarray(list(pairs) if isinstance(pairs, zip | set) else to_host(pairs), dtype=object)
     if not array.size:
         return np.empty((0, 2), dtype=np.int64)
-    whole = all(isinstance(entry, int | float | np.number) and entry % 1 == 0 for entry in array.flat)
+    whole = all(
+        isinstance(entry, int | float | np.number) and float(entry).is_integer() for entry in array.flat
+    )
     if array.ndim != 2 or array.shape[1] != 2 or not whole:
         raise ValueError(
             "pairs must be a (k, 2) array of whole positions, or a mapping from labels of X to labels of Y; "

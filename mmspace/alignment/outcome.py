@@ -3,17 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
+from mmspace.alignment.copies import exact_candidates
 from mmspace.alignment.hints import Hints
-from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.known import Known
-from mmspace.alignment.matrices import Problem
 from mmspace.alignment.partners import Partners, find_partners, has_twins
-from mmspace.alignment.search import RIVAL, Search
+from mmspace.alignment.search import Search
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 from mmspace.alignment.structures.distances import MOST_HELD, Annealing, Distances, is_low_dimensional
@@ -27,11 +25,6 @@ _FEW_VECTORS = 300
 """Fewer vectors than this may be too few to fix a linear map, so their distances are tried too."""
 
 _SMALL = 50
-_EXACT = 1e-3
-"""The residual of a candidate that is an isometry but for the softness of its plan."""
-
-_MOST_FOR_ISOMETRY = 1500
-_MOST_FOR_ISOMORPHISM = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +34,6 @@ class Outcome:
     structure: Structure
     hints: Hints
     candidates: list[Candidate]
-
-    @property
-    def is_oriented(self) -> bool:
-        return isinstance(self.structure, Surfaces)
 
     def plan(self, k: int) -> Plan:
         """Candidate k, between points of the two spaces."""
@@ -60,7 +49,7 @@ class Outcome:
     def isometry(self) -> Array | None:
         """The best candidate as an index map between the two spaces, if it keeps distances, scale and all."""
         x, y = self.structure.x, self.structure.y
-        if len(x) != len(y) or not (self.candidates[0].is_isometry or self.is_oriented):
+        if len(x) != len(y) or not (self.candidates[0].certainty is not None):
             return None
         f, few = y.points[self.partners(0).f[x.positions]], x.points[:: -(-len(x) // 64)]
         ours, theirs = x.space.distances(few, x.points), y.space.distances(f[few], f[x.points])
@@ -118,42 +107,9 @@ def _by_points(x: Side, y: Side, known: Known) -> Outcome:
     if not _has_many_columns(x, y):
         return (size > MOST_HELD and _if_twins(by_distances(x, y, rim=True))) or by_distances(x, y)
     return (
-        _by_vectors(x, y, known)
-        or (size < _FEW_VECTORS and _if_twins(by_distances(x, y)))
+        (size < _FEW_VECTORS and _if_twins(by_distances(x, y)))
+        or _by_vectors(x, y, known)
         or by_distances(x.denoised(), y.denoised())
-    )
-
-
-def _isometry(x: Side, y: Side) -> Array | None:
-    """An exact match up to scale, however symmetric the spaces are. Coordinates need no such help."""
-    if len(x) != len(y) or (x.vectors is not None and y.vectors is not None and len(x) > _SMALL):
-        return None
-    if x.edges is not None and y.edges is not None:
-        degrees = (np.sort(np.diff(edges.indptr)) for edges in (x.edges, y.edges))
-        if len(x) > _MOST_FOR_ISOMORPHISM or not np.array_equal(*degrees):
-            return None
-        A, B = x.edges.toarray(), y.edges.toarray()
-    elif len(x) <= _MOST_FOR_ISOMETRY:
-        A, B = (side.distances(*[side.everyone.points] * 2) for side in (x, y))
-    else:
-        return None
-    return find_isometry(Problem(A / (A.max() or 1), x.masses, B / (B.max() or 1), y.masses))
-
-
-def _led_by(outcome: Outcome, f: Array) -> Outcome:
-    """With an isometry first. Its rivals are the other candidates that are as good and are not the same."""
-    x, y = outcome.structure.x, outcome.structure.y
-    plan = sparse.csr_array((x.masses, f, np.arange(len(f) + 1)), (len(f), len(f)))
-    exact = Candidate(Level(x.everyone, y.everyone), plan, np.empty(0), 0.0, 0.0, is_isometry=True)
-    positions = outcome.structure.scaled_positions(y.everyone)
-
-    def differs(other: Candidate) -> bool:
-        masses, (rows, cols) = other.marginals[0], other.level
-        images = other.plan @ positions[cols.points] / masses[:, None]
-        return bool(masses @ ((images - positions[f[rows.points]]) ** 2).sum(axis=1) > RIVAL**2)
-
-    return replace(
-        outcome, candidates=[exact, *(c for c in outcome.candidates if c.residual < _EXACT and differs(c))]
     )
 
 
@@ -193,10 +149,20 @@ def search_softly(x: Side, y: Side, *, thorough: bool) -> Outcome | None:
     return found or _searched(Annealing(x, y, False, is_low=False), known)
 
 
+def _like_with_like(side: Side, other: Side) -> Side:
+    """Beside a cloud in 3-D, such as a scan, a mesh is taken as a cloud too."""
+    if side.triangles is None or other.vectors is None or other.vectors.shape[1] != 3:
+        return side
+    return replace(side, coordinates=side.space.points[side.points])
+
+
 def search_spaces(X: MetricMeasureSpace, Y: MetricMeasureSpace, known: Known) -> Outcome:
     x, y = Side.of(X, known.tags(0, len(X))), Side.of(Y, known.tags(1, len(Y)))
+    x, y = _like_with_like(x, y), _like_with_like(y, x)
     if x.triangles is not None and y.triangles is not None and min(len(x), len(y)) >= FEWEST_VERTICES:
-        return _searched(Surfaces(x, y, known.partial), known)
-    outcome = (_by_edges if x.edges is not None and y.edges is not None else _by_points)(x, y, known)
-    f = _isometry(x, y) if known._replace(partial=False).is_empty else None
-    return outcome if f is None else _led_by(outcome, f)
+        outcome = _searched(Surfaces(x, y, known.partial), known)
+    else:
+        outcome = (_by_edges if x.edges is not None and y.edges is not None else _by_points)(x, y, known)
+    exact = [] if known.features else exact_candidates(outcome.structure, x, y, outcome.candidates)
+    exact = [candidate for candidate in exact if outcome.hints.allow(candidate.plan.indices)]
+    return replace(outcome, candidates=exact) if exact and exact[0].certainty is not None else outcome

@@ -13,12 +13,17 @@ from mmspace.alignment.hints import Hints
 from mmspace.alignment.rounding import one_to_one
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
-from mmspace.alignment.structures.distances import P
 
 _SHORTLIST = 12
 _TREE_AXES = 8
 _MOST_WITHOUT_TREE = 2**23
 _TINY = 1e-14
+
+_REACH = 1.5
+"""A point lies outside the other space if it costs this many times the span of its partner's shortlist."""
+
+_NOISE = 10
+"""In many dimensions it must also cost this many times as much as the best quarter of the points do."""
 
 
 class Partners(NamedTuple):
@@ -118,7 +123,7 @@ def _by_features(structure: Structure, hints: Hints, candidate: Candidate) -> Pa
         (costs - other[cols]).argmin(axis=1)[:, None] for (cols, costs), other in zip(lists, potentials[::-1])
     ]
     f, g = (np.take_along_axis(cols, k, axis=1)[:, 0] for (cols, _), k in zip(lists, best))
-    if structure.y.coordinates is not None:
+    if structure.y.is_denoised:
         f, g = (
             _central(lists[k][0], shares[k], target) for k, target in enumerate((structure.y, structure.x))
         )
@@ -129,24 +134,29 @@ def _by_features(structure: Structure, hints: Hints, candidate: Candidate) -> Pa
     ratios = own[0] * others.sum(axis=1) / np.maximum((others > 0).sum(axis=1), 1)
     confidence = np.clip(1 - ratios**2, 0, 1)
     if hints.partial:
-        f, g = _within_overlap((f, g), own, lists, has_twins(found) and not hints.labels)
+        twins = min(sizes) > 2 and has_twins(found) and not (hints.labels or structure.is_oriented)
+        f, g = _within_overlap(
+            (f, g), own, [costs for _, costs in lists], twins=twins, noisy=not structure.partial
+        )
     rows = np.arange(sizes[0]).repeat(cols.shape[1])
     return Partners(f, g, sparse.csr_array((shares[0].ravel(), (rows, cols.ravel())), sizes), confidence)
 
 
 def _within_overlap(
-    maps: tuple[Array, Array], costs: list[Array], lists: list[tuple[Array, Array]], twins: bool
+    maps: tuple[Array, Array], costs: list[Array], shortlists: list[Array], *, twins: bool, noisy: bool
 ) -> list[Array]:
     """The maps, with -1 for the points that lie outside the other space."""
     kept = []
     for side in 0, 1:
-        h, back, around = maps[side], maps[1 - side], lists[1 - side][1]
+        h, back, around = maps[side], maps[1 - side], shortlists[1 - side]
         if twins:
-            inside = back[h] == np.arange(len(h))
-        else:  # Such a point is farther from its partner than that partner's own shortlist is.
-            reach = np.where(np.isfinite(around), around, 0).max(axis=1)
-            inside = costs[side] <= P("RE", 1.5) * max(len(h) / len(back), 1) * reach[h] + _TINY
-            inside |= costs[side] <= P("QF", 10) * np.quantile(costs[side], 0.25)
+            # A twin costs much less than a second choice does.
+            mutual, second = back[h] == np.arange(len(h)), np.median(np.sort(shortlists[side])[:, 1])
+            inside = mutual & (costs[side] <= 0.3 * np.median(costs[side][mutual]) + 0.7 * second)
+        else:  # A point outside is farther from its partner than that partner's own shortlist is.
+            least, most = around.min(axis=1), np.where(np.isfinite(around), around, 0).max(axis=1)
+            inside = costs[side] <= (least + _REACH * max(len(h) / len(back), 1) * (most - least))[h] + _TINY
+            inside |= noisy & (costs[side] <= _NOISE * np.quantile(costs[side], 0.25))
         kept.append(np.where(inside, h, -1))
     return kept
 
@@ -169,12 +179,13 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
     matches = sparse.diags_array(1 / candidate.level.x.masses) @ plan + sparse.csr_array(
         (1.01 - confidence[matched], (matched, f[matched])), (n, m)
     )
+    confidence = confidence if candidate.certainty is None else candidate.certainty
     return Partners(f, g, sparse.csr_array(matches / matches.sum(axis=1)[:, None]), confidence)
 
 
 def find_partners(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
     return (
         _by_plan(candidate, hints.partial)
-        if structure.one_to_one or candidate.is_isometry
+        if structure.one_to_one or candidate.certainty is not None
         else _by_features(structure, hints, candidate)
     )

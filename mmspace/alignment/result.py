@@ -26,7 +26,8 @@ class Alignment:
         Index arrays, from X to Y and back. With ``partial=True``, -1 stands for no partner.
     confidence
         For each point of X, a number in [0, 1] that ranks sure matches above doubtful ones. It is low where other
-        partners fit nearly as well, and where a rival disagrees. It is not a calibrated probability.
+        partners fit nearly as well, and where a rival disagrees. It is 0 for a massless point, which only follows
+        its nearest neighbour. It is not a calibrated probability.
     rivals
         Different alignments that fit nearly as well, best first.
     X, Y
@@ -125,13 +126,18 @@ class Alignment:
         (array(['near', 'near', 'far'], dtype='<U4'), array([3., 2., 0.]))
         """
         values = in_order("values", values, self.Y)
-        if hasattr(values, "iloc"):
-            index = list(self.X.nodes)
-            if values.ndim == 1:
-                return type(values)(self._carried(values), index=index, name=values.name)
-            columns = {k: self._carried(values.iloc[:, k]) for k in range(values.shape[1])}
-            return type(values)(columns, index=index).set_axis(values.columns, axis=1)
-        return self._carried(values)
+        if not hasattr(values, "iloc"):
+            return self._carried(values)
+        index = list(self.X.nodes)
+
+        def carried(column: Any) -> Any:
+            kind = None if isinstance(column.dtype, np.dtype) else column.dtype  # One of pandas' own is kept.
+            return type(column)(self._carried(column), index=index, name=column.name, dtype=kind)
+
+        if values.ndim == 1:
+            return carried(values)
+        columns = {k: carried(values.iloc[:, k]) for k in range(values.shape[1])}
+        return type(values)(columns).set_axis(values.columns, axis=1)
 
     def _carried(self, values: Any) -> Array:
         if sparse.issparse(values):

@@ -3,6 +3,8 @@
 This is graduated assignment (Gold and Rangarajan, 1996), run on several candidates, from coarse levels to fine.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mmspace._runtime.threads import parallel_map, row_spans
@@ -10,7 +12,6 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.assignment import assign
 from mmspace.alignment.hints import Hints
 from mmspace.alignment.rounding import largest_entries
-from mmspace.alignment.side import P
 from mmspace.alignment.structures.base import Candidate, Features, Level, Stage, Step, Structure
 
 _DISTINCT = 0.12
@@ -25,6 +26,9 @@ _HOPELESS = 2.5
 _ROUNDING = 1e-5
 """A residual below this is the rounding of single precision."""
 
+_STALL = 0.97
+"""A loose stage ends at the first step that leaves this share of the residual."""
+
 _GIVING = 0.5
 """The strictness with which plans keep to the measure of Y when proportions may differ."""
 
@@ -37,12 +41,9 @@ class Search:
         """The best candidate, and then its rivals. Their plans are sparse."""
         candidates = []
         for starts, stage in self.structure.openings():
-            candidates += self._best(
-                parallel_map(lambda s: self._sharpened(s, stage), starts), stage.survivors
-            )
+            candidates += self._through(stage, starts)
         for stage in self.structure.stages():
-            candidates = parallel_map(lambda c: self._sharpened(c, stage), candidates)  # noqa: B023
-            candidates = self._best(candidates, stage.survivors)
+            candidates = self._through(stage, candidates)
         limit = (1 + self.structure.tolerance) * min(candidate.misfit for candidate in candidates)
         rivals = self._best([c for c in candidates if c.misfit <= limit], len(candidates), RIVAL)
         self.structure.forget()
@@ -50,17 +51,24 @@ class Search:
             Candidate(c.level, largest_entries(c.plan), c.potentials, c.residual, c.misfit) for c in rivals
         ]
 
+    def _through(self, stage: Stage, starts: Sequence[Candidate | Features]) -> list[Candidate]:
+        return self._best(parallel_map(lambda start: self._sharpened(start, stage), starts), stage.survivors)
+
     def _sharpened(self, start: Candidate | Features, stage: Stage) -> Candidate:
-        level = stage.level
-        candidate = start if isinstance(start, Candidate) else self._assigned([(1, start)], None, level, None)
+        candidate = start if isinstance(start, Candidate) else self._assigned([(1, start)], None, stage, None)
         for step in stage.steps[:-1]:
             if stage.settled < 1 and candidate.plan.max(axis=1).sum() >= stage.settled:
                 break
-            candidate = self._step(candidate, level, step, measure=step.slack > 0)
-        return self._step(candidate, level, stage.steps[-1], measure=True)
+            before, candidate = candidate, self._step(candidate, stage, step, measure=step.slack > 0)
+            if stage.loose and candidate.residual > _STALL * before.residual:
+                break
+        candidate = self._step(candidate, stage, stage.steps[-1], measure=True)
+        if stage.loose and isinstance(start, Candidate):
+            candidate.misfit = np.sqrt(start.misfit * candidate.misfit)
+        return candidate
 
-    def _step(self, before: Candidate, level: Level, step: Step, *, measure: bool) -> Candidate:
-        structure = self.structure
+    def _step(self, before: Candidate, stage: Stage, step: Step, *, measure: bool) -> Candidate:
+        structure, level = self.structure, stage.level
         found, gain = (
             structure.rescore(before, level, step),
             1 / (step.temperature + step.slack * before.residual),
@@ -68,16 +76,16 @@ class Search:
         parts = [(step.likeness, structure.descriptions(level))] if step.likeness else []
         if not isinstance(found, Features):
             found *= gain
-            after = self._assigned(parts, found, level, before, gain)
+            after = self._assigned(parts, found, stage, before, gain)
             residual = structure.residual(after) if measure else before.residual
         elif structure.partial:
             row_costs, col_costs = _nearest_costs(found)
             after = self._assigned(
-                [(gain, found), *parts], None, level, before, gain, _trust(row_costs, col_costs, level)
+                [(gain, found), *parts], None, stage, before, gain, _trust(row_costs, col_costs, level)
             )
             residual = _typical(row_costs, col_costs, level)
         else:
-            after = self._assigned([(gain, found), *parts], None, level, before, gain)
+            after = self._assigned([(gain, found), *parts], None, stage, before, gain)
             residual = float(found.column_costs(after.plan).sum()) if measure else before.residual
         after.residual, after.memory = residual, before.memory
         if measure:
@@ -88,24 +96,25 @@ class Search:
         self,
         parts: list[tuple[float, Features]],
         table: Array | None,
-        level: Level,
+        stage: Stage,
         before: Candidate | None,
         gain: float = 1.0,
         trust: Array | float = 1.0,
     ) -> Candidate:
         """The plan for the sum of a table of scores, the weighted `parts` and the hints."""
+        level = stage.level
         if everything := [*parts, *self.hints.features(level, before)]:
             features = Features.joined(everything)
             if table is None:
                 table = features.scores()
             else:
-                for rows in row_spans(*table.shape, 2**22):
+                for rows in row_spans(len(table), table.shape[1], 2**22):
                     table[rows] += Features(features.x[rows], features.y).scores()
         assert table is not None
         self.hints.forbid(table, level.x.points, level.y.points)
         warm = before is not None and before.level is level
         potentials = before.potentials.copy() if before and warm else np.zeros(table.shape[1], np.float32)
-        strictness = self.structure.strictness
+        strictness = _GIVING if stage.loose else self.structure.strictness
         if self.hints.proportions_may_differ:
             strictness = min(strictness, max(_GIVING, 1 - 1 / (1 + gain * self.structure.mass_penalty)))
         masses = level.x.masses * trust
@@ -149,4 +158,4 @@ def _typical(row_costs: Array, col_costs: Array, level: Level) -> float:
 
 def _trust(row_costs: Array, col_costs: Array, level: Level) -> Array:
     """A weight for each point of X that falls where even its best partner fits badly."""
-    return 1 / (1 + (row_costs / (P("TK", 2) * _typical(row_costs, col_costs, level))) ** P("TE", 4)) + 1e-6
+    return 1 / (1 + (row_costs / (2 * _typical(row_costs, col_costs, level))) ** 4) + 1e-6

@@ -29,12 +29,6 @@ _NEIGHBOURS = 10
 _MOST_NEIGHBOURS = 4096
 """Denoising seeks neighbours among this many points at most."""
 
-import os
-
-
-def P(k, d):
-    return eval(os.environ.get(k, "None")) if k in os.environ else d
-
 
 _ANGULAR = Pairwise("cosine"), Pairwise("correlation")
 
@@ -59,6 +53,7 @@ class Side:
     masses: Array
     coordinates: Array | None = None
     """If given, their Euclidean distances stand in for the space's."""
+    is_denoised: bool = False
     matrix: Array | None = None
     """The distances among the points, if a solver already holds them."""
 
@@ -136,6 +131,7 @@ class Side:
         return replace(
             self,
             matrix=None,
+            is_denoised=True,
             coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** 1,
         )
 
@@ -195,7 +191,7 @@ class Side:
         if self.vectors is None:
             start = row(int(row(0).argmax())).argmax()
         else:
-            start = ((self.vectors - self.masses @ self.vectors) ** 2).sum(axis=1).argmax()
+            start = ((self.vectors - self.vectors.mean(axis=0)) ** 2).sum(axis=1).argmax()
         return np.ascontiguousarray(farthest_points(row, int(start), _POLES)[1].T)
 
     @cached_property

@@ -109,7 +109,10 @@ def _on_spaces(
     if known.partial and known.labels:
         for h, (own, other) in (f, known.labels), (g, known.labels[::-1]):
             h[(own >= 0) & (other[h] >= 0) & (own != other[h])] = -1
-    confidence, (i, j) = np.where(f >= 0, partners.confidence[x.positions], 0), known.pairs.T
+    confidence, (i, j) = (
+        np.where((f >= 0) & (x.space.weights > 0), partners.confidence[x.positions], 0),
+        known.pairs.T,
+    )
     f[i], g[j], confidence[i] = j, i, 1
     free = (f >= 0) & ~np.isin(np.arange(len(f)), i)
     # Copies of a point share its matches in proportion to their masses.

@@ -84,8 +84,10 @@ class Fitting:
         else:
             task, starts = self._aligned(objective, known)
         start, run = self._race(task, starts)
-        if not run.converged:
-            message = f"The maps were still improving after max_iter={self.schedule.max_iter} steps. Raise max_iter or tol."
+        if run.steps and not run.converged:
+            message = (
+                f"The maps were still improving after max_iter={run.steps} steps. Raise max_iter or tol."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         is_trained = bool(run.steps) and _beats(task, run.best, starts[0].maps)
         (f, g), origin = (run.best, start.origin) if is_trained else starts[0][1:]
@@ -135,7 +137,9 @@ class Fitting:
             outcome = search_spaces(*spaces, known)
             # The objective cannot judge what is known, nor left from right, so it must not overrule the alignment.
             count = (
-                min(self.n_init, len(outcome.candidates)) if known.is_empty and not outcome.is_oriented else 1
+                min(self.n_init, len(outcome.candidates))
+                if known.is_empty and not outcome.structure.is_oriented
+                else 1
             )
             plans = [outcome.plan(k) for k in range(count)]
             ambiguous = len(outcome.candidates) > 1

@@ -118,3 +118,16 @@ def test_files_of_every_released_format_open(path):
     assert_array_equal(m.match(m.X.points), np.arange(len(m.X))[::-1])
     assert abs(m.f(m.X.points) - m.Y.points[::-1]).max() < 1e-6
     assert m.evaluate().value == pytest.approx(m.value, abs=1e-6)
+
+
+def test_the_alignment_is_saved_with_its_rivals():
+    x, y = mm.datasets.heart(300, 0), mm.datasets.heart(300, 1)
+    m = mm.gmmd(x, y, max_iter=0, rng=0)
+    m.save("saved")
+    loaded = mm.load_matching("saved")
+    assert loaded.is_trained is False
+    for ours, theirs in zip(
+        (m.alignment, *m.alignment.rivals), (loaded.alignment, *loaded.alignment.rivals), strict=True
+    ):
+        assert_array_equal([ours.f, ours.g, ours.confidence], [theirs.f, theirs.g, theirs.confidence])
+        assert_array_equal(ours.transfer(y), theirs.transfer(y))

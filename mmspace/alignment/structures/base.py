@@ -65,8 +65,8 @@ class Candidate:
     """The plan's mean cost under the structure."""
     misfit: float = np.inf
     """The same, raised by what goes against the hints. Candidates are ranked by it."""
-    is_isometry: bool = False
-    """Whether the plan is a bijection of all the points that keeps their distances and masses exactly."""
+    certainty: Array | None = None
+    """For an exact isometry of all the points, how sure each point's partner is. Otherwise None."""
     memory: list[Array] = field(default_factory=list)
     """What a structure carries from one step to the next."""
 
@@ -94,6 +94,11 @@ class Stage(NamedTuple):
     survivors: int
     settled: float = 1.0
     """Once a row's largest entry holds this share of it on average, only the last step is taken."""
+    loose: bool = False
+    """Whether plans may leave the measure of Y, so that a few missing points do not push the others off their twins.
+
+    The misfit is then the geometric mean of those before and after, so that the measures still count.
+    """
 
 
 class Opening(NamedTuple):
@@ -117,6 +122,9 @@ class Structure(ABC):
 
     tolerance = 0.25
     """A candidate is a rival if its misfit is within this share of the least."""
+
+    is_oriented = False
+    """Whether it tells left from right, as distances cannot."""
 
     one_to_one = False
     """Whether plans are on all points, and are rounded to a matching. Otherwise `last_step` extends them."""
@@ -158,5 +166,5 @@ class Structure(ABC):
         positions = self.positions(subset.points)
         return (standardised(positions, subset.masses) / np.sqrt(2 * positions.shape[1])).astype(np.float32)
 
-    def forget(self) -> None:
+    def forget(self) -> None:  # noqa: B027
         """Free the tables that only the search needs."""

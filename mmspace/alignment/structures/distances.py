@@ -45,12 +45,6 @@ _EFFORT_IN_HIGH_DIMENSION = Effort(coarse=256, middle=1024, fine=2048, cells=96,
 
 MOST_HELD = _EFFORT_IN_HIGH_DIMENSION.fine
 
-import os
-
-
-def P(k, d):
-    return eval(os.environ.get(k, "None")) if k in os.environ else d
-
 
 def is_low_dimensional(x: Side, y: Side) -> bool:
     def of(side: Side) -> float:
@@ -151,19 +145,19 @@ class Distances(Structure):
         return [features(found) for found in search(A, level.x.masses, B, level.y.masses, count)]
 
     def _flips(self) -> list[Features]:
-        """Each way to pair the ends of the two longest axes. Anchors give only variants of one for a long shape."""
+        """Each way to pair the ends of the three longest axes. Anchors give only variants of one for a long shape."""
 
         def axes(D: Array, subset: Subset) -> Array:
             roots, means = np.sqrt(subset.masses), D @ subset.masses
             centred = means[:, None] + means - subset.masses @ means - D
             values, vectors = np.linalg.eigh(roots[:, None] * centred * roots)
-            found = (centred * roots) @ vectors[:, :-3:-1] / np.sqrt(np.maximum(values[:-3:-1], 1e-9))
+            found = (centred * roots) @ vectors[:, :-4:-1] / np.sqrt(np.maximum(values[:-4:-1], 1e-9))
             return np.pad(
-                found * np.where(subset.masses @ found**3 < 0, -5, 5), ((0, 0), (0, 2 - found.shape[1]))
+                found * np.where(subset.masses @ found**3 < 0, -5, 5), ((0, 0), (0, 3 - found.shape[1]))
             )
 
         x, y = map(axes, self._matrices(self.coarse), self.coarse)
-        return [Features(x, y * signs) for signs in itertools.product((1, -1), repeat=2)]
+        return [Features(x, y * signs) for signs in itertools.product((1, -1), repeat=3)]
 
     def _annealing(self) -> Opening:
         """From the points' descriptions, slowly. It bears noise in many dimensions, where anchors commit too soon."""
@@ -178,15 +172,21 @@ class Distances(Structure):
         return [
             Opening(starts, Stage(self.coarse, cooling, 5)),
             # A copy of a space shows itself point by point, which a coarse level would lose.
-            Opening(self._anchored(self.fine, 1), Stage(self.fine, [Step(0.02)], 1)),
+            Opening(self._anchored(self.fine, 3), Stage(self.fine, [Step(0.005)], 1, loose=True)),
             self._annealing(),
         ]
 
     def stages(self) -> list[Stage]:
-        return [
+        stages = [
             Stage(self.middle, [Step(0.02)] * 3 + [Step(1e-5, slack=0.5)] * 2, 4),
-            Stage(self.fine, [Step(1e-5, slack=0.3)] * 4, 4),
+            Stage(self.fine, [self.last_step] * 3, 3),
         ]
+        # Averaged vectors have no twins to find.
+        return (
+            stages
+            if self.y.is_denoised
+            else [*stages, Stage(self.fine, [self.last_step] * 16, 3, loose=True)]
+        )
 
     @cached_property
     def _descriptions(self) -> Features:

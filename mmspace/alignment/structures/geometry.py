@@ -9,7 +9,6 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 
 from mmspace._runtime.types import Array
-from mmspace.alignment.statistics import standardised
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.mesh import area_vectors
 from mmspace.paths.graph import undirected
@@ -22,8 +21,18 @@ _SMOOTHING_STEPS = 1, 4, 16
 _DENSE_UP_TO = 600
 
 
-def outward(vertices: Array, triangles: Array) -> Array:
-    """The triangles, wound so that neighbours agree and each part encloses a positive volume."""
+def boundary_length(vertices: Array, triangles: Array) -> float:
+    """The length of the sides that only one face has, over the root of the area."""
+    vertices = EuclideanOperator(vertices).coordinates()
+    sides = np.sort([triangles.ravel(), np.roll(triangles, 1, axis=1).ravel()], axis=0)
+    keys, counts = np.unique(sides[0] * len(vertices) + sides[1], return_counts=True)
+    tails, heads = np.divmod(keys[counts == 1], len(vertices))
+    area = np.linalg.norm(area_vectors(vertices, triangles), axis=1).sum()
+    return float(np.linalg.norm(vertices[tails] - vertices[heads], axis=1).sum() / np.sqrt(area or 1))
+
+
+def _wound(vertices: Array, triangles: Array, outward: bool) -> Array:
+    """The triangles, wound so that neighbours agree: `outward`, or else as most of each part was."""
     count, tails, heads = len(triangles), triangles.ravel(), np.roll(triangles, -1, axis=1).ravel()
     keys = np.minimum(tails, heads) * len(vertices) + np.maximum(tails, heads)
     order = np.argsort(keys, kind="stable")
@@ -43,18 +52,18 @@ def outward(vertices: Array, triangles: Array) -> Array:
     normals, middles = area_vectors(vertices, triangles), vertices[triangles].mean(axis=1)
     sizes = np.maximum(np.bincount(parts), 1)
     middles -= np.column_stack([np.bincount(parts, axis) / sizes for axis in middles.T])[parts]
-    volumes = np.bincount(parts, signs * np.einsum("ij,ij->i", normals, middles))
-    return np.where((signs * volumes[parts] < 0)[:, None], triangles[:, ::-1], triangles)
+    volumes = np.bincount(parts, signs * (np.einsum("ij,ij->i", normals, middles) if outward else 1))
+    return np.where((signs * np.where(volumes < 0, -1, 1)[parts] < 0)[:, None], triangles[:, ::-1], triangles)
 
 
 class Surface:
     """A mesh, centred and scaled to unit area."""
 
-    def __init__(self, vertices: Array, triangles: Array) -> None:
+    def __init__(self, vertices: Array, triangles: Array, *, outward: bool) -> None:
         vertices = EuclideanOperator(vertices).coordinates()
         vertices -= vertices.mean(axis=0)
         self.size = np.sqrt(np.linalg.norm(area_vectors(vertices, triangles), axis=1).sum())
-        self.vertices, self.triangles = vertices / self.size, outward(vertices, triangles)
+        self.vertices, self.triangles = vertices / self.size, _wound(vertices, triangles, outward)
         self._normals = area_vectors(self.vertices, self.triangles)
         self._areas = np.linalg.norm(self._normals, axis=1) + 1e-6 / len(triangles)
         self.masses = self._at_corners(self._areas / 3) + 1e-3 / len(vertices)
@@ -141,4 +150,10 @@ class Surface:
             smooth = solve(self.masses[:, None] * smooth)
             if step in _SMOOTHING_STEPS:
                 columns.append(np.einsum("ij,ij->i", self.vertices - smooth, self.normals))
-        return np.clip(standardised(np.column_stack(columns), self.masses), -4, 4).astype(np.float32)
+        bulges = np.column_stack(columns)
+        bulges -= self.masses @ bulges
+        # A sphere of unit area moves by 7 times the time. Far less variation than that is only the mesh's noise.
+        spreads = np.maximum(
+            np.sqrt(self.masses @ bulges**2), 3 * _SMOOTHING_TIME * np.array(_SMOOTHING_STEPS)
+        )
+        return np.clip(bulges / spreads, -4, 4).astype(np.float32)

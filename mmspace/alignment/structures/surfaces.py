@@ -4,6 +4,9 @@ The eigenfunctions give a functional map whose rank grows, as in ZoomOut (Melzi 
 from right, but the patches can, since each must go over by a rotation and keep its outside out.
 """
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -12,26 +15,28 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
-from mmspace.alignment.structures.distances import P
-from mmspace.alignment.structures.geometry import Surface
+from mmspace.alignment.structures.geometry import Surface, boundary_length
 
 FEWEST_VERTICES = 40
 
+_CLOSED = 1.0
+"""A surface of unit area with a shorter boundary than this is closed but for holes."""
+
 _COARSE, _MIDDLE, _FINE = 400, 1000, 2000
 _RANK = 100
-_ANCHORS, _ANCHORINGS = 8, P("MK", 32)
+_ANCHORS, _ANCHORINGS = 8, 32
 _PATCHES, _PATCH_RADIUS = 100, 0.06
 
 # What a unit of each counts for, on surfaces of unit area, beside eigenfunctions of total variance 1.
-_CURVATURE, _POSITION, _NORMAL, _BEARING = P("MC", 0.2), 12.0, 0.5, 0.1
+_CURVATURE, _POSITION, _NORMAL, _BEARING = 0.2, 12.0, 0.5, 0.1
 
 
 class _Shape:
     """A surface, with three nested sets of evenly spread points."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: Side, outward: bool) -> None:
         assert side.triangles is not None
-        self.surface = surface = Surface(side.space.points[side.points], side.triangles)
+        self.surface = surface = Surface(side.space.points[side.points], side.triangles, outward=outward)
         self.vertices, self.normals = surface.vertices.astype(np.float32), surface.normals.astype(np.float32)
         self.basis, self.curvatures = surface.eigenfunctions(min(_RANK, len(side) // 3)), surface.curvatures()
         # Near points are as far apart in space as along the surface, unless they face different ways.
@@ -92,6 +97,7 @@ class _Shape:
 
 
 class Surfaces(Structure):
+    is_oriented = True
     strictness = 0.5
     tolerance = 0.06
     last_step = Step(0.05, rank=_RANK)
@@ -99,7 +105,13 @@ class Surfaces(Structure):
 
     def __init__(self, x: Side, y: Side, partial: bool) -> None:
         super().__init__(x, y, partial)
-        self.shapes = parallel_map(_Shape, (x, y))
+        assert x.triangles is not None
+        assert y.triangles is not None
+        self._boundaries = [
+            boundary_length(s.space.points[s.points], t) for s, t in ((x, x.triangles), (y, y.triangles))
+        ]
+        # An open sheet has no outside, so its winding is all that there is to go by.
+        self.shapes = parallel_map(lambda side: _Shape(side, max(self._boundaries) < _CLOSED), (x, y))
         self.levels = {
             size: Level(*(shape.subsets[size] for shape in self.shapes)) for size in (_COARSE, _MIDDLE, _FINE)
         }
@@ -129,7 +141,12 @@ class Surfaces(Structure):
 
     def openings(self) -> list[Opening]:
         (x, y), level = self.shapes, self.levels[_COARSE]
-        search = search_overlaps if self.partial else search_anchors
+        search: Callable[..., list[Anchoring]] = search_anchors
+        if self.partial:  # A cut leaves a boundary, so a surface with far less of one is not the part.
+            lengths = self._boundaries
+            search = functools.partial(
+                search_overlaps, parts=[k for k in (0, 1) if 4 * lengths[k] >= lengths[1 - k]]
+            )
         found = search(
             x.distances,
             level.x.masses,
@@ -139,8 +156,8 @@ class Surfaces(Structure):
             n_anchors=_ANCHORS,
             width=512,
         )
-        steps = [Step(P("MT", 0.15), rank=rank) for rank in range(15, 51, 5)]
-        return [Opening(parallel_map(self._placed, found), Stage(level, steps, P("SV", 4)))]
+        steps = [Step(0.15, rank=rank) for rank in range(15, 51, 5)]
+        return [Opening(parallel_map(self._placed, found), Stage(level, steps, 4))]
 
     def stages(self) -> list[Stage]:
         return [
@@ -198,9 +215,9 @@ class Surfaces(Structure):
         on_x, on_y, weights = on_x / masses[:, None], on_y / masses[:, None], masses / masses.sum()
         among_x, among_y = (on @ shape.distances @ on.T for on, shape in ((on_x, x), (on_y, y)))
         scale = float(weights @ among_x @ weights / (weights @ among_y @ weights))
-        reach = np.float32(P("RC", 0.4) * min(scale, 1))
+        reach = np.float32(0.4 * min(scale, 1))
         u, v = (on_x @ x.rows[:, level.x.points]).T, scale * (on_y @ y.rows[:, level.y.points]).T
-        return Features(*(P("DG", 8) * np.sqrt(weights) * np.exp(-d / reach) for d in (u, v))), scale
+        return Features(*(8 * np.sqrt(weights) * np.exp(-d / reach) for d in (u, v))), scale
 
     def positions(self, points: Array) -> Array:
         return self.shapes[1].basis[points, 1:12]

@@ -206,14 +206,14 @@ def graphs(data):
 
 def acm_dblp(data):
     setup = f"""
-import numpy as np, mmspace as mm
+import sys, numpy as np, mmspace as mm
 from benchmarks.public_data import shuffled_graphs
 z = np.load({str(data / "graphs" / "acm_dblp.npz")!r})
 A, B, order = shuffled_graphs(z["acm"], z["dblp"], np.random.default_rng(1))
 X, Y = (mm.MetricMeasureSpace.from_graph(G, connect=True) for G in (A, B))
 i, j = z["pairs"].T"""
-    statement = "print(f'ACM-DBLP: {(mm.align(X, Y).f[i] == order[j]).mean():.3f} right', file=__import__('sys').stderr)"
-    print("{:.0f} s, {:.2f} GiB".format(*in_new_process(setup, statement)))
+    statement = "print('ACM-DBLP:', (mm.align(X, Y).f[i] == order[j]).mean(), 'right', file=sys.stderr)"
+    print("{:.0f} s, {:.2f} GiB".format(*in_new_process(setup, statement)), flush=True)
 
 
 def foscttm(images, truth):

@@ -23,7 +23,7 @@ from mmspace.space import MetricMeasureSpace, as_space
 def _checked_cost(cost: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
     if np.shape(cost) != (len(X), len(Y)):
         raise ValueError(
-            f"cost must have a row for each of the {len(X)} points of X and a column for each of the {len(Y)} of Y; got shape {np.shape(cost)}."
+            f"cost must have the shape {len(X), len(Y)} of the two spaces; got {np.shape(cost)}."
         )
     if hasattr(cost, "iloc"):
         cost = in_order("the columns of cost", in_order("cost", cost, X).T, Y).T

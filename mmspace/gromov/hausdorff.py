@@ -149,8 +149,8 @@ def gromov_hausdorff(
 ) -> GromovHausdorff:
     """Half the least distortion of a correspondence between two spaces. Masses play no part.
 
-    The upper bound is from the candidates of `align` and a local search. The lower is from each point's set of distances,
-    which includes the bounds from diameters and eccentricities.
+    The upper bound is from the candidates of `align` and a local search. The lower is from each point's set of
+    distances, which includes the bounds from diameters and eccentricities.
 
     Parameters
     ----------

@@ -20,14 +20,13 @@ from mmspace.matching.models.maps import Maps, as_maps
 from mmspace.matching.models.network import Layout, Pair
 from mmspace.matching.objective.terms import Objective
 from mmspace.matching.result import Matching, Origin
-from mmspace.matching.start import Targeted, variants
+from mmspace.matching.start import Targeted, best_fit
 from mmspace.matching.training.guide import Guide
 from mmspace.matching.training.run import Schedule, Task, Training
 from mmspace.transport.exact import Plan
 
 _RACE_ROUNDS = 3
 _HOPELESS = 2.0
-_NOISE_SHARE = 0.25
 
 _GUIDE_SIZE, _MOST_PINNED = 256, 1024
 _GUIDE_WEIGHT, _PAIR_WEIGHT = 0.5, 0.5
@@ -161,13 +160,10 @@ class Fitting:
         starts = []
         for pairs, origin in zip(targeted, origins):
             if self._continues(objective):
-                found = [task.within_classes(self.init._maps)]
+                starts.append(_Start(0.0, task.within_classes(self.init._maps), origin))
             else:
-                found = variants(task, *pairs, self.rng)
-            starts.append(
-                min((_Start(task.value(pair, task.judge_size), pair, origin) for pair in found), key=_value)
-            )
-        starts.sort(key=_value)
+                starts.append(_Start(*best_fit(task, *pairs, self.rng), origin))
+        starts.sort(key=lambda start: start.value)
         return task, [start for start in starts if start.value <= _HOPELESS * starts[0].value]
 
     def _race(self, task: Task, starts: list[_Start]) -> tuple[_Start, Training]:
@@ -189,17 +185,10 @@ class Fitting:
         return starts[runs.index(leader)], leader
 
 
-def _value(start: _Start) -> float:
-    return start.value
-
-
 def _beats(task: Task, trained: Pair, start: Pair) -> bool:
-    """Steps can approach an exact isometry but not hold it, and between independent samples they can always gain a
-    little by bending to the noise. So the start stands unless it is clearly beaten.
-    """
-    margin = _NOISE_SHARE * task.objective.sampling_noise if task.is_sampled else 0.0
+    """Steps can approach an exact isometry but not hold it, so the start stands unless it is clearly beaten."""
     before, after = (task.value(pair, task.judge_size, true=True) for pair in (start, trained))
-    return bool(after < before - margin)
+    return bool(after < before - task.margin)
 
 
 def _guides(

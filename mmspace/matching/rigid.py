@@ -7,8 +7,6 @@ import numpy as np
 from mmspace._runtime.rows import representatives
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
-from mmspace.kernels.profiles import Profile, gap_and_slope
-from mmspace.kernels.squared import Targets
 from mmspace.matching.chart import Nearest
 from mmspace.matching.models.maps import polar
 from mmspace.matching.training.batches import Sample
@@ -59,27 +57,25 @@ class ClosestPoints:
 
 
 class Overlap:
-    """The part of the squared MMD that a motion changes."""
+    """The part of the squared MMD that a motion changes, under the kernel ``exp(-rate r**2 / 2)``."""
 
-    def __init__(self, x: Sample, y: Sample, profile: Profile) -> None:
-        self._profile = profile
-        self._x, self._a = x
-        self._targets = Targets(y.points.astype(np.float32))
-        self._b = y.weights.astype(np.float32)
-        self._moments = (np.column_stack([y.points, np.ones(len(y.points))]) * y.weights[:, None]).astype(
+    def __init__(self, x: Sample, y: Sample, rate: float) -> None:
+        (self._x, self._a), self._rate, ones = x, rate, np.ones(len(y.points))
+        self._targets = (rate * np.vstack([y.points.T, -ones / 2, -(y.points**2).sum(axis=1) / 2])).astype(
             np.float32
         )
+        self._moments = (np.column_stack([y.points, ones]) * y.weights[:, None]).astype(np.float32)
 
     def _cost_and_pull(self, moved: Array) -> tuple[float, Array]:
         """Minus the mean kernel value between the two samples, and its gradient in the moved points."""
+        sources = np.column_stack([moved, (moved**2).sum(axis=1), np.ones(len(moved))]).astype(np.float32)
 
         def strip(rows: slice) -> Array:
-            squares = self._targets.distances(moved[rows].astype(np.float32), squared=True)
-            gap, slope = gap_and_slope(squares, self._profile)
-            return np.column_stack([slope @ self._moments, np.subtract(1, gap, out=gap) @ self._b])
+            exponents = sources[rows] @ self._targets
+            return np.exp(np.clip(exponents, -30, 0, out=exponents), out=exponents) @ self._moments
 
-        sums = np.concatenate(parallel_map(strip, row_spans(len(moved), len(self._b))))
-        return -self._a @ sums[:, -1], 2 * self._a[:, None] * (moved * sums[:, -2:-1] - sums[:, :-2])
+        sums = np.concatenate(parallel_map(strip, row_spans(len(moved), len(self._moments))))
+        return -self._a @ sums[:, -1], self._rate * self._a[:, None] * (moved * sums[:, -1:] - sums[:, :-1])
 
     def refine(self, motion: Motion, max_iter: int) -> Motion:
         """Descend by L-BFGS over the shift and the Cayley transform of a skew matrix."""

@@ -51,8 +51,8 @@ def gmmd(
     Parameters
     ----------
     X, Y
-        Spaces, graphs or meshes, of any sizes and dimensions. Bare points are taken under `KernelInduced`, so two data sets
-        in different units match. Massless points are ignored.
+        Spaces, graphs or meshes, of any sizes and dimensions. Bare points are taken under `KernelInduced`, so two
+        data sets in different units match. Massless points are ignored.
     pairs, labels, features, partial
         What is known, as in `align`. Training is then held to the alignment, and under `labels` or `partial` it
         takes only the parts and proportions that the spaces share. A perceptron passes through up to 32 pairs

@@ -8,7 +8,7 @@ from scipy import sparse
 from mmspace._runtime.rows import representatives
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.kernels.profiles import GAUSSIAN, LINEAR, Profile
+from mmspace.kernels.profiles import LINEAR, Profile
 from mmspace.kernels.squared import Targets
 from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Pair
@@ -74,7 +74,7 @@ def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
     """
     squares = Targets(y.points).distances(_thinned(y, 128).points, squared=True)
     k = min(40, len(y.points) - 1)
-    return Overlap(x, y, Profile(GAUSSIAN, 1 / max(float(np.median(np.partition(squares, k)[:, k])), 1e-4)))
+    return Overlap(x, y, 1 / max(float(np.median(np.partition(squares, k)[:, k])), 1e-4))
 
 
 def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Array, Array]]:
@@ -140,10 +140,11 @@ def _least_squares(inputs: Array, errors: Array, weights: Array, ridge: float) -
     return np.linalg.solve(moments, inputs.T @ errors)
 
 
-def variants(task: Task, forward: Targeted, backward: Targeted, rng: np.random.Generator) -> list[Pair]:
-    """Rigid maps, affine ones, and for perceptrons those with their last layer fitted too."""
-    rigid = _rigid(task, forward, backward)
-    found = [task.networks(affines, rng) for affines in rigid]
+def best_fit(
+    task: Task, forward: Targeted, backward: Targeted, rng: np.random.Generator
+) -> tuple[float, Pair]:
+    """The best of rigid maps, affine ones, and perceptrons with their last layer fitted; and its value."""
+    rigid, found = _rigid(task, forward, backward), []
     f, g = parallel_map(lambda side: _regressed((forward, backward)[side], rigid[0][side]), (0, 1))
     found.append(task.networks((_spread_out(f, forward, backward), _spread_out(g, backward, forward)), rng))
     found.append(task.networks((f, g), rng))
@@ -156,4 +157,8 @@ def variants(task: Task, forward: Targeted, backward: Targeted, rng: np.random.G
                     network.last_hidden(pairs.points), errors, pairs.weights, 1e-3
                 ).T
         found.append(fitted)
-    return found
+    bent = min(found, key=lambda pair: task.value(pair, task.effort.monitor_size))
+    options = [*((task.networks(affines, rng), 0.0) for affines in rigid), (bent, task.margin)]
+    scored = [(task.value(pair, task.judge_size), margin, pair) for pair, margin in options]
+    value, _, pair = min(scored, key=lambda option: option[0] + option[1])
+    return value, pair

@@ -15,6 +15,7 @@ from mmspace.matching.objective import pairs
 from mmspace.matching.objective.geometry import Couples
 from mmspace.matching.solve import build_objective
 from mmspace.matching.training import run as training
+from mmspace.matching.training.guide import Guide
 from mmspace.matching.ubgm import _as_divergence
 from tests import reference
 
@@ -102,7 +103,7 @@ def test_single_precision_agrees_with_the_cpu(cp, rng):
     ],
 )
 def test_replayed_steps_are_those_of_the_cpu(cp, rng, monkeypatch, maps, p, divergence, cycle):
-    monkeypatch.setattr(training, "ROUND", 3)
+    monkeypatch.setattr(training, "_EFFORT", training._EFFORT._replace(round=3))
     objective = build_objective(
         Space(rng.random((9, 2))), Space(rng.random((5, 3))), None, mm.Gaussian(), None
     )
@@ -111,10 +112,11 @@ def test_replayed_steps_are_those_of_the_cpu(cp, rng, monkeypatch, maps, p, dive
         if divergence
         else objective
     )
+    guides = [Guide(rng.random((4, i)), rng.random((4, j)), np.full(4, 0.1), 0) for i, j in ((2, 3), (3, 2))]
     runs = []
     for on_gpu in True, False:
         problem, generator = (
-            training.Task(objective, (as_maps(maps),) * 2, on_gpu),
+            training.Task(objective, (as_maps(maps),) * 2, on_gpu, () if divergence else tuple(guides)),
             np.random.default_rng(1),
         )
         runs.append(

@@ -118,6 +118,7 @@ def test_files_of_every_released_format_open(path):
     assert_array_equal(m.match(m.X.points), np.arange(len(m.X))[::-1])
     assert abs(m.f(m.X.points) - m.Y.points[::-1]).max() < 1e-6
     assert m.evaluate().value == pytest.approx(m.value, abs=1e-6)
+    assert (m.is_trained is None) == (m.alignment is None) == ("v1" in path.stem)
 
 
 def test_the_alignment_is_saved_with_its_rivals():

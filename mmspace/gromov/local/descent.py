@@ -44,7 +44,7 @@ class Loss(NamedTuple):
     linear: Array | None = None
 
     def field(self, plan: Plan) -> Array:
-        """Half the gradient at a plan. A pair of pairs bears half the linear cost of each, so it is linear in the plan."""
+        """Half the gradient at a plan. A pair of pairs bears half of each one's linear cost."""
         many = self.p == 2 and len(plan.rows) > 2 * sum(self.problem.shape)
         table = (
             dense_field(self.problem, plan.dense(self.problem.shape), 2)

@@ -52,7 +52,7 @@ class Learner:
         self._images[:] = self._network.forward(self._activations)
 
     def bring_back(self, images: Array, pull: Callable[[Array], Array]) -> Array:
-        """Map more points, such as the other's `images`, and keep the gradient that `pull` gives there for the next update.
+        """Map more points, such as the other's `images`, and keep the gradient that `pull` gives for the update.
 
         Return the gradient in `images`.
         """

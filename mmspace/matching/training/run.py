@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from mmspace.transport.exact import Plan
 TOL = 5e-3
 _WARM_UP = 20
 _SAMPLE_SIZE = 256
+_NOISE_SHARE = 0.25
 _DECAY = 0.3
 _N_DECAYS = 3
 _NEGLIGIBLE = 1e-6
@@ -105,6 +107,11 @@ class Task:
         """Whether the spaces are large enough to be taken as samples of two laws."""
         return min(map(len, self.samplers)) > _SAMPLE_SIZE
 
+    @cached_property
+    def margin(self) -> float:
+        """What freer maps must gain to be preferred. Between independent samples they can always bend to the noise."""
+        return _NOISE_SHARE * self.objective.sampling_noise if self.is_sampled else 0.0
+
     @property
     def judge_size(self) -> int:
         return (
@@ -124,7 +131,7 @@ class Task:
         return f, g
 
     def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
-        """The objective and any guides, on fixed samples of up to `size` points, by the charts' formulas unless `true`."""
+        """The objective and any guides on up to `size` fixed points, by the charts' formulas unless `true`."""
         cuda = self.cuda and self.objective.scores_on_device(true=true)
         if size not in self._samples:
             self._samples[size] = self.samplers[0].fixed(size), self.samplers[1].fixed(size)

@@ -92,7 +92,7 @@ def _pull_columns(
 
 @helper
 def _sweep(
-    u: Array, v: Array, w: Array, x: Any, y: Any, tile: Tile, rows: Array, cols: Array, buffers: Array
+    u: Array, v: Array, w: Array, x: Any, y: Any, tile: Tile, rows: Any, cols: Any, buffers: Array
 ) -> tuple[float, float, float]:
     in_x, in_y, masses = buffers[0], buffers[1], buffers[2, 0]
     for j in range(tile.col_stop - tile.col_start):
@@ -114,7 +114,7 @@ def _sweep(
         distortion += np.float64(w[i]) * sums[0]
         gap_x += np.float64(w[i]) * sums[1]
         gap_y += np.float64(w[i]) * sums[2]
-        if len(rows):
+        if rows is not None and len(rows):
             r, bend, match = (
                 i - tile.row_start,
                 w[i] * tile.distortion_weight,
@@ -132,7 +132,7 @@ def _sweep(
 
 @kernel
 def _fused(
-    u: Array, v: Array, w: Array, x: Any, y: Any, tile: Tile, rows: Array, cols: Array
+    u: Array, v: Array, w: Array, x: Any, y: Any, tile: Tile, rows: Any, cols: Any
 ) -> tuple[float, float, float]:
     # The padding keeps the buffer's rows from sharing cache sets.
     buffers = np.empty((3, 6, tile.col_stop - tile.col_start + LANES), dtype=w.dtype)
@@ -147,4 +147,6 @@ def fused_tile(
     `rows` and `cols` are zeroed (2, dim, size) arrays, which get the gradients of the distortion and of
     the gap. If they are empty, no gradient is taken.
     """
-    return _fused(couples.u, couples.v, couples.w, x, y, tile, rows, cols)
+    # Training never takes gradients in double precision, and None spares compiling them.
+    outputs = (rows, cols) if len(rows) or rows.dtype == np.float32 else (None, None)
+    return _fused(couples.u, couples.v, couples.w, x, y, tile, *outputs)

@@ -171,7 +171,8 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
         lone, free = np.flatnonzero(f < 0), np.flatnonzero(g < 0)
         lone, free = lone[: len(free)], free[: len(lone)]
         f[lone], g[free] = free, lone
-        f, g = np.where(f < 0, plan.argmax(axis=1), f), np.where(g < 0, plan.argmax(axis=0), g)
+        f = np.where(f < 0, plan.argmax(axis=1), f) if n > m else f
+        g = np.where(g < 0, plan.argmax(axis=0), g) if m > n else g
     # The rounded map has a share of its own, so that it is the likeliest of tied partners.
     matched = np.flatnonzero(f >= 0)
     confidence = np.zeros(n)

@@ -252,7 +252,8 @@ class MetricMeasureSpace:
         operator = self._operator
         if not (self._labels or self._indexed):
             return tuple(range(len(self)))
-        indices = (operator.kept if isinstance(operator, View) else operator.indices).tolist()
+        kept = operator.kept if isinstance(operator, View) else operator.indices
+        indices = (self.points if self._indexed else kept).tolist()
         return tuple(self._labels[i] for i in indices) if self._labels else tuple(indices)
 
     @property

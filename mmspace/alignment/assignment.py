@@ -9,6 +9,9 @@ from mmspace._runtime.types import Array
 _LEAST = np.float32(1e-18)
 """No entry of a plan falls below this, so that products of two are never subnormal."""
 
+_LIGHTEST = 1e-12
+"""A lighter point is taken to weigh this much, which single precision can still scale."""
+
 _EXP2 = tuple(map(np.float32, (0.69304401, 0.24128268, 0.05224090, 0.01342655)))
 
 
@@ -54,7 +57,10 @@ def assign(scores: Array, a: Array, b: Array, potentials: Array, strictness: flo
     The columns' `potentials` are a start, and are updated. A `strictness` below 1 lets the columns give, as in
     unbalanced transport.
     """
-    a, log_b = a.astype(np.float32), np.log(b).astype(np.float32)
+    a, log_b = (
+        np.maximum(a, _LIGHTEST).astype(np.float32),
+        np.log(np.maximum(b, _LIGHTEST)).astype(np.float32),
+    )
     strips = row_spans(len(a), len(b), 2**18)
     sums, scalings, shifts = (
         np.empty((len(strips), len(b)), np.float32),

@@ -85,7 +85,8 @@ class Net:
             raise ValueError(f"With eps={eps:g} the net's graph has {count} components. Raise eps.")
         X.operator.unit.convert(edges.data)
         graph = MetricMeasureSpace(X.points, checked_graph(edges, "weight")[1], X.weights)
-        graph._indexed, graph._labels, graph._columns = X._indexed, X._labels, X._columns
+        graph._indexed, graph._columns = X._indexed, X._columns
+        graph._labels = X.nodes if X.has_labels and not X._indexed else X._labels
         return graph
 
 

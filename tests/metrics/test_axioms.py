@@ -46,6 +46,7 @@ def test_order_does_not_matter(name, points):
 
 
 @pytest.mark.parametrize("name", SPACES)
+@pytest.mark.filterwarnings("ignore:The mean distance of one space")
 def test_a_matching_under_it_can_be_saved(name, rng):
     X = SPACES[name](rng.integers(1, 9, (12, 2)))
     m = mm.gmmd(X, [0, 1, 3, 7], n_init=1, tol=0.9, rng=0)

@@ -25,6 +25,7 @@ _FEW_VECTORS = 300
 """Fewer vectors than this may be too few to fix a linear map, so their distances are tried too."""
 
 _SMALL = 50
+"""Up to this many nodes, local counts say too little about a graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class Outcome:
     def isometry(self) -> Array | None:
         """The best candidate as an index map between the two spaces, if it keeps distances, scale and all."""
         x, y = self.structure.x, self.structure.y
-        if len(x) != len(y) or not (self.candidates[0].certainty is not None):
+        if len(x) != len(y) or self.candidates[0].certainty is None:
             return None
         f, few = y.points[self.partners(0).f[x.positions]], x.points[:: -(-len(x) // 64)]
         ours, theirs = x.space.distances(few, x.points), y.space.distances(f[few], f[x.points])
@@ -75,7 +76,7 @@ def _searched(structure: Structure, known: Known) -> Outcome:
 
 
 def _if_twins(outcome: Outcome) -> Outcome | None:
-    """The outcome, if it gives the points partners of their own. That leaves no doubt that it is right."""
+    """The outcome, if it gives the points partners of their own."""
     structure, best = outcome.structure, outcome.candidates[0]
     features = structure.rescore(best, best.level, structure.last_step)
     assert isinstance(features, Features)

@@ -21,7 +21,7 @@ RIVAL = 0.4
 """A rival's images lie at least this far from the best plan's."""
 
 _HOPELESS = 2.5
-"""A candidate with this many times the least misfit is dropped."""
+"""A candidate with this many times the least misfit is dropped, or sooner if it is three tolerances behind."""
 
 _ROUNDING = 1e-5
 """A residual below this is the rounding of single precision."""
@@ -130,7 +130,8 @@ class Search:
         if len(candidates) == 1:
             return candidates
         candidates = sorted(candidates, key=lambda candidate: candidate.misfit)
-        candidates = [c for c in candidates if c.misfit <= _HOPELESS * candidates[0].misfit]
+        limit = min(_HOPELESS, 1 + 3 * self.structure.tolerance) * candidates[0].misfit
+        candidates = [c for c in candidates if c.misfit <= limit]
         positions = self.structure.scaled_positions(candidates[0].level.y)
         images = [c.plan @ positions / c.marginals[0][:, None] for c in candidates]
 

@@ -1,20 +1,23 @@
 """The decorators through which all code is compiled.
 
 numba's own cache is stamped with one file, so it goes stale when a callee elsewhere changes, and it
-raises where no folder is writable. The cache here is stamped with every file that holds compiled code,
-and is left off where it cannot be kept.
+raises where no folder is writable. The cache here is keyed by a kernel's module and every module that this
+imports, and is left off where it cannot be kept.
 """
 
 import contextlib
 import functools
+import glob
 import hashlib
+import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
 
@@ -27,9 +30,41 @@ _VECTOR_MATH = {"contract", "reassoc", "nsz", "arcp"}
 
 
 @functools.cache
-def _source_digest() -> bytes:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if b"_runtime.compile import" in s)).digest()
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """The hash of one of the package's modules, and the others that it imports."""
+    text = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imports = re.findall(r"from (mmspace[\w.]*) import (\w+)", text.decode())
+    # `from package import name` may name a module.
+    return hashlib.sha256(text).digest(), [
+        f"{a}.{b}" if f"{a}.{b}" in sys.modules and hasattr(sys.modules[a], "__path__") else a
+        for a, b in imports
+    ]
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """A hash of all the source that can reach a module's kernels: their callees and their constants."""
+    reached = [module]
+    for name in reached:
+        reached += [other for other in dict.fromkeys(_source(name)[1]) if other not in reached]
+    return hashlib.sha256(b"".join(_source(name)[0] for name in reached)).hexdigest()[:16]
+
+
+class _Cache(FunctionCache):
+    """The digest is in the files' names, so that a failed write cannot leave old code under a new index."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._stem, digest = self._impl.filename_base, _digest(function.__module__)
+        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._stem}.{digest}", digest)
+        self._current = f"{self._stem}.{digest}"
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, data)
+            for path in Path(self.cache_path).glob(f"{glob.escape(self._stem)}.*"):
+                if not path.name.startswith(self._current):
+                    path.unlink()
 
 
 class _Interruptible(CPUDispatcher):
@@ -50,12 +85,12 @@ def kernel(function: F) -> F:
 
     A kernel must not return a named tuple: numba crashes if Ctrl-C arrives while it builds one.
     """
+    if numba.config.DISABLE_JIT:
+        return function
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     dispatcher.__class__ = _Interruptible
     with contextlib.suppress(RuntimeError):
-        cache = FunctionCache(function)
-        cache._cache_file._source_stamp = _source_digest()
-        dispatcher._cache = cache
+        dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
 

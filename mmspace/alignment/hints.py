@@ -39,7 +39,7 @@ class _Columns(NamedTuple):
 class Hints:
     def __init__(self, known: Known, x: Side, y: Side) -> None:
         self.partial, self._sides = known.partial, (x, y)
-        self.pairs = np.column_stack([x.positions[known.pairs[:, 0]], y.positions[known.pairs[:, 1]]])
+        self.pairs = known.positions(x, y)
         self.labels = known.labels and (known.labels[0][x.points], known.labels[1][y.points])
         self.proportions_may_differ = known.partial or bool(self.labels)
         self._landmarks = self._to_landmarks()
@@ -113,10 +113,10 @@ class Hints:
             and ((own == other) | (own < 0) | (other < 0)).all()
         )
 
-    def forbid(
+    def keep_labels(
         self, scores: Array, rows: Array, cols: Array, penalty: float = FORBIDDEN, side: int = 0
     ) -> None:
-        """Add `penalty` where labels differ, and in the rest of the row and the column of a known pair.
+        """Add `penalty` where labels differ.
 
         The rows are points of space `side`. A point that would have no partner left is not held to its label.
         """
@@ -126,13 +126,16 @@ class Hints:
             for strip in row_spans(*scores.shape):
                 differ = (own[strip, None] != other) & (own[strip, None] >= 0) & (other >= 0)
                 np.add(scores[strip], penalty, out=scores[strip], where=differ)
-        if len(self.pairs) and np.isfinite(penalty):
+
+    def keep_pairs(self, scores: Array, rows: Array, cols: Array) -> None:
+        """Raise each known pair far above the rest of its row."""
+        if len(self.pairs):
             i, j = (
                 _places(points, self.pairs[:, k], len(self._sides[k]))
-                for points, k in ((rows, side), (cols, 1 - side))
+                for k, points in enumerate((rows, cols))
             )
             i, j = i[(i >= 0) & (j >= 0)], j[(i >= 0) & (j >= 0)]
-            scores[i, j] = scores[i].max(axis=1) - penalty
+            scores[i, j] = scores[i].max(axis=1) - FORBIDDEN
 
 
 def _places(points: Array, wanted: Array, size: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from mmspace._runtime.device import to_host
 from mmspace._runtime.inputs import as_new_points, as_points, column_names
 from mmspace._runtime.types import Array
+from mmspace.alignment.side import Side
 from mmspace.space import MetricMeasureSpace
 
 Spaces = tuple[MetricMeasureSpace, MetricMeasureSpace]
@@ -37,6 +38,10 @@ class Known(NamedTuple):
     @property
     def is_empty(self) -> bool:
         return not (len(self.pairs) or self.labels or self.features or self.partial)
+
+    def positions(self, x: Side, y: Side) -> Array:
+        """The known pairs, as points of the two sides."""
+        return np.column_stack([x.positions[self.pairs[:, 0]], y.positions[self.pairs[:, 1]]])
 
     def tags(self, side: int, size: int) -> Array | None:
         """A row for each point, which differs between two copies wherever what is known of them does."""

@@ -10,7 +10,7 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.copies import exact_candidates
 from mmspace.alignment.hints import Hints
 from mmspace.alignment.known import Known
-from mmspace.alignment.partners import Partners, find_partners, has_twins
+from mmspace.alignment.partners import Partners, find_partners, has_twins, keeps_neighbours
 from mmspace.alignment.search import Search
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
@@ -80,7 +80,7 @@ def _if_twins(outcome: Outcome) -> Outcome | None:
     structure, best = outcome.structure, outcome.candidates[0]
     features = structure.rescore(best, best.level, structure.last_step)
     assert isinstance(features, Features)
-    return outcome if has_twins(features) else None
+    return outcome if has_twins(features) or keeps_neighbours(features) else None
 
 
 def _has_many_columns(x: Side, y: Side) -> bool:
@@ -92,8 +92,7 @@ def _has_many_columns(x: Side, y: Side) -> bool:
 
 
 def _by_vectors(x: Side, y: Side, known: Known) -> Outcome | None:
-    pairs = np.column_stack([x.positions[known.pairs[:, 0]], y.positions[known.pairs[:, 1]]])
-    return _if_twins(_searched(Vectors(x, y, pairs), known))
+    return _if_twins(_searched(Vectors(x, y, known.positions(x, y)), known))
 
 
 def _by_points(x: Side, y: Side, known: Known) -> Outcome:

@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.hints import Hints
-from mmspace.alignment.rounding import one_to_one
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 
@@ -19,6 +18,8 @@ _TREE_AXES = 8
 _MOST_WITHOUT_TREE = 2**23
 _TINY = 1e-14
 
+_KEPT_NEIGHBOURS = 0.2
+"""Between independent samples about 0.1 of the nearest neighbours are kept, and 0.3 where half have twins."""
 _REACH = 1.5
 """A point lies outside the other space if it costs this many times the span of its partner's shortlist."""
 
@@ -50,6 +51,22 @@ def has_twins(features: Features) -> bool:
     return bool(leads[0] > 1.7 * leads[1])
 
 
+def keeps_neighbours(features: Features) -> bool:
+    """Whether nearest neighbours often go to nearest neighbours. That shows twins even if most points lack one."""
+    x, y = features
+    few = np.arange(0, len(x), -(-len(x) // 512))
+
+    def partners(points: Array) -> Array:
+        return Features(x[points], y).scores().argmax(axis=1)
+
+    def neighbours(rows: Array, points: Array) -> Array:
+        scores = Features(rows[points], rows).scores()
+        scores[np.arange(len(points)), points] = -np.inf
+        return scores.argmax(axis=1)
+
+    return bool((neighbours(y, partners(few)) == partners(neighbours(x, few))).mean() > _KEPT_NEIGHBOURS)
+
+
 def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Array]:
     """The cheapest few partners of each point of space `side`, and their costs in double precision."""
     own, other = features[side], features[1 - side]
@@ -68,7 +85,7 @@ def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Arr
             cols = tree.query(own[rows] @ axes, count, eps=0.1)[1].reshape(-1, count)
         else:
             scores = Features(own[rows], other).scores()
-            hints.forbid(scores, np.arange(len(own))[rows], everyone, -np.inf, side)
+            hints.keep_labels(scores, np.arange(len(own))[rows], everyone, -np.inf, side)
             cols = np.argpartition(scores, -count)[:, -count:].copy()
             allowed = np.take_along_axis(scores, cols, axis=1) > -np.inf
         steps = own[rows, None] - other[cols]
@@ -164,7 +181,7 @@ def _within_overlap(
 def _by_plan(candidate: Candidate, partial: bool) -> Partners:
     """For a plan that is already on all points, each of which has one partner at most."""
     plan = candidate.plan
-    (n, m), f = plan.shape, one_to_one(plan)
+    (n, m), f = plan.shape, candidate.matching.copy()
     g = np.full(m, -1)
     g[f[f >= 0]] = np.flatnonzero(f >= 0)
     if not partial:
@@ -173,15 +190,14 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
         f[lone], g[free] = free, lone
         f = np.where(f < 0, plan.argmax(axis=1), f) if n > m else f
         g = np.where(g < 0, plan.argmax(axis=0), g) if m > n else g
+    matched, masses = np.flatnonzero(f >= 0), candidate.level.x.masses
+    rows, shares = np.arange(n).repeat(np.diff(plan.indptr)), plan.data / masses.repeat(np.diff(plan.indptr))
+    confidence = np.minimum(np.bincount(rows, shares * (plan.indices == f[rows]), n), 1)
     # The rounded map has a share of its own, so that it is the likeliest of tied partners.
-    matched = np.flatnonzero(f >= 0)
-    confidence = np.zeros(n)
-    confidence[matched] = np.clip(plan[matched, f[matched]] / candidate.level.x.masses[matched], 0, 1)
-    matches = sparse.diags_array(1 / candidate.level.x.masses) @ plan + sparse.csr_array(
-        (1.01 - confidence[matched], (matched, f[matched])), (n, m)
-    )
-    confidence = confidence if candidate.certainty is None else candidate.certainty
-    return Partners(f, g, sparse.csr_array(matches / matches.sum(axis=1)[:, None]), confidence)
+    rows, cols = np.append(rows, matched), np.append(plan.indices, f[matched])
+    shares = np.append(shares, 1.01 - confidence[matched])
+    matches = sparse.csr_array((shares / np.bincount(rows, shares)[rows], (rows, cols)), (n, m))
+    return Partners(f, g, matches, confidence if candidate.certainty is None else candidate.certainty)
 
 
 def find_partners(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:

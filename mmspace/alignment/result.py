@@ -1,6 +1,7 @@
 """The result of `align`."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,13 +41,17 @@ class Alignment:
     rivals: tuple["Alignment", ...]
     X: MetricMeasureSpace
     Y: MetricMeasureSpace
-    _matches: sparse.csr_array
-    """Each row holds a point's probabilities of partners, or nothing if it has none."""
     _partial: bool
+    _find_matches: Callable[[], sparse.csr_array]
 
     def __post_init__(self) -> None:
         for array in self.f, self.g, self.confidence:
             frozen(array)
+
+    @cached_property
+    def _matches(self) -> sparse.csr_array:
+        """Each row holds a point's probabilities of partners, or nothing if it has none."""
+        return self._find_matches()
 
     def __repr__(self) -> str:
         lone = f", {(self.f < 0).sum()} and {(self.g < 0).sum()} without a partner" if self._partial else ""
@@ -89,7 +94,7 @@ class Alignment:
             np.where(self.g >= 0, mutual * self.confidence[self.g], 0),
             tuple(r.inverse() for r in self.rivals),
         )
-        return Alignment(self.g, self.f, confidence, rivals, self.Y, self.X, matches, self._partial)
+        return Alignment(self.g, self.f, confidence, rivals, self.Y, self.X, self._partial, matches.copy)
 
     def to_dict(self) -> dict[Any, Any]:
         """`f` between the spaces' `nodes`, such as a graph's nodes or a frame's index, without the partnerless.

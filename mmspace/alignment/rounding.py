@@ -1,7 +1,5 @@
 """From soft matches to maps and couplings."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
@@ -27,9 +25,8 @@ def largest_entries(plan: Array) -> sparse.csr_array:
     return sparse.csr_array((masses.ravel(), cols.ravel(), count * np.arange(n + 1)), (n, m))
 
 
-def one_to_one(plan: Any) -> Array:
+def one_to_one(plan: sparse.csr_array) -> Array:
     """The partner of each row in the matching of most mass within a plan, or -1."""
-    plan = plan if sparse.issparse(plan) else largest_entries(plan)
     (n, m), top = plan.shape, plan.data.max()
     # Whole costs, because SciPy's auction can crawl between floats that nearly tie. Each row may also stay alone.
     costs = np.insert(1001 - np.ceil(1000 * (plan.data / top)), plan.indptr[1:], 1002)

@@ -11,7 +11,6 @@ from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.assignment import assign
 from mmspace.alignment.hints import Hints
-from mmspace.alignment.rounding import largest_entries
 from mmspace.alignment.structures.base import Candidate, Features, Level, Stage, Step, Structure
 
 _DISTINCT = 0.12
@@ -47,9 +46,7 @@ class Search:
         limit = (1 + self.structure.tolerance) * min(candidate.misfit for candidate in candidates)
         rivals = self._best([c for c in candidates if c.misfit <= limit], len(candidates), RIVAL)
         self.structure.forget()
-        return [
-            Candidate(c.level, largest_entries(c.plan), c.potentials, c.residual, c.misfit) for c in rivals
-        ]
+        return [candidate.make_sparse() for candidate in rivals]
 
     def _through(self, stage: Stage, starts: Sequence[Candidate | Features]) -> list[Candidate]:
         return self._best(parallel_map(lambda start: self._sharpened(start, stage), starts), stage.survivors)
@@ -111,7 +108,8 @@ class Search:
                 for rows in row_spans(len(table), table.shape[1], 2**22):
                     table[rows] += Features(features.x[rows], features.y).scores()
         assert table is not None
-        self.hints.forbid(table, level.x.points, level.y.points)
+        self.hints.keep_labels(table, level.x.points, level.y.points)
+        self.hints.keep_pairs(table, level.x.points, level.y.points)
         warm = before is not None and before.level is level
         potentials = before.potentials.copy() if before and warm else np.zeros(table.shape[1], np.float32)
         strictness = _GIVING if stage.loose else self.structure.strictness

@@ -1,5 +1,6 @@
 """`align`: from two spaces to the correspondence between their points."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,12 +115,28 @@ def _on_spaces(
         known.pairs.T,
     )
     f[i], g[j], confidence[i] = j, i, 1
-    free = (f >= 0) & ~np.isin(np.arange(len(f)), i)
-    # Copies of a point share its matches in proportion to their masses.
-    shares = y.space.weights / y.masses[y.positions]
-    copies = sparse.csr_array((shares, (y.positions, np.arange(len(g)))), (len(y), len(g)))
-    chosen = sparse.csr_array((free.astype(float), x.positions, np.arange(len(f) + 1)), (len(f), len(x)))
-    matches = chosen @ partners.matches @ copies + sparse.csr_array(
-        (np.ones(len(i)), (i, j)), (len(f), len(g))
+    free = f >= 0
+    free[i] = False
+    return Alignment(
+        f,
+        g,
+        confidence,
+        rivals,
+        x.space,
+        y.space,
+        known.partial,
+        functools.partial(_lifted, partners.matches, x, y, free, known.pairs),
     )
-    return Alignment(f, g, confidence, rivals, x.space, y.space, matches, known.partial)
+
+
+def _lifted(matches: sparse.csr_array, x: Side, y: Side, free: Array, pairs: Array) -> sparse.csr_array:
+    """The matches on all points: those of the `free` ones, and the known `pairs`.
+
+    Copies of a point share its matches in proportion to their masses.
+    """
+    n, m = len(x.space), len(y.space)
+    copies = sparse.csr_array(
+        (y.space.weights / y.masses[y.positions], (y.positions, np.arange(m))), (len(y), m)
+    )
+    chosen = sparse.csr_array((free.astype(float), x.positions, np.arange(n + 1)), (n, len(x)))
+    return chosen @ matches @ copies + sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (n, m))

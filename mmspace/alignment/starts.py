@@ -12,7 +12,6 @@ from mmspace.alignment.init import Init
 from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.matrices import Matrices
 from mmspace.alignment.outcome import search_softly
-from mmspace.alignment.rounding import one_to_one
 from mmspace.alignment.side import Side
 from mmspace.transport.exact import Plan
 
@@ -71,9 +70,11 @@ class Starts:
         parts = zip(matrices.spaces, matrices.points, matrices.positions, problem[1::2], problem[::2])
         outcome = search_softly(*(Side(*part[:4], matrix=part[4]) for part in parts), thorough=self._thorough)
         plans = []
-        for level, plan in ((c.level, c.plan) for c in outcome.candidates) if outcome else ():
-            f = one_to_one(plan)
-            f = np.where(f < 0, plan.argmax(axis=1), f)
+        for candidate in outcome.candidates if outcome else ():
+            level, f = (
+                candidate.level,
+                np.where(candidate.matching < 0, candidate.plan.argmax(axis=1), candidate.matching),
+            )
             plans.append(Plan(level.x.points, level.y.points[f], level.x.masses))
         return plans
 

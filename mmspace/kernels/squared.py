@@ -102,6 +102,26 @@ class Targets:
         return np.concatenate([np.empty(0, dtype=np.intp), *pieces])
 
 
+@kernel
+def _farthest_first(points: Array, columns: Array, chosen: Array) -> None:
+    nearest, squares = np.full(len(points), np.inf), np.empty(len(points))
+    for k in range(1, len(chosen)):
+        squares_from(points[chosen[k - 1]], columns, 0, squares)
+        squares[chosen[k - 1]], best = -1, 0
+        for j in range(len(points)):
+            nearest[j] = min(nearest[j], squares[j])
+        for j in range(len(points)):
+            best = j if nearest[j] > nearest[best] else best
+        chosen[k] = best
+
+
+def farthest_in_space(points: Array, start: int, count: int) -> Array:
+    """`count` rows of `points`, each the farthest from those before it."""
+    chosen = np.full(count, start)
+    _farthest_first(points, points.T.copy(), chosen)
+    return chosen
+
+
 def _on_device(out: Array, x: Array, columns: Array) -> None:
     for entry in every(out):
         i, j = entry // columns.shape[1], entry % columns.shape[1]

@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mmspace._runtime.threads import threaded_product
 from mmspace._runtime.types import Array
+from mmspace.alignment.rounding import largest_entries, one_to_one
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.statistics import standardised
 
@@ -73,6 +75,20 @@ class Candidate:
     @cached_property
     def marginals(self) -> tuple[Array, Array]:
         return self.plan.sum(axis=1), self.plan.sum(axis=0)
+
+    @cached_property
+    def sparse_plan(self) -> sparse.csr_array:
+        return self.plan if sparse.issparse(self.plan) else largest_entries(self.plan)
+
+    @cached_property
+    def matching(self) -> Array:
+        """The partner of each row in the one-to-one matching of most mass, or -1."""
+        return one_to_one(self.sparse_plan)
+
+    def make_sparse(self) -> "Candidate":
+        self.plan = self.sparse_plan
+        vars(self).pop("marginals", None)
+        return self
 
 
 class Step(NamedTuple):

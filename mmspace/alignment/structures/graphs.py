@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.compile import formula, kernel, vector_loop
+from mmspace._runtime.compile import formula, helper, kernel, vector_loop
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.rounding import one_to_one
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
 
@@ -55,11 +54,39 @@ def _combine(matrix: _Rows, i: int, table: Array, logarithm: bool, out: Array) -
             out[j] = _log(np.float32(1) - _KEPT_SHARE + _KEPT_SHARE * out[j])
 
 
+@helper
+def _transpose(table: Array, out: Array) -> None:
+    for start in range(0, table.shape[1], 32):
+        for i in range(len(table)):
+            row = table[i, start : start + 32]
+            for j in range(len(row)):
+                out[start + j, i] = row[j]
+
+
 @kernel
-def _multiply(matrix: _Rows, first: int, table: Array, logarithm: bool, out: Array) -> None:
-    """Rows of ``matrix @ table``, from `first` on; or the logarithms of the likelihood ratios that they give."""
+def _times_transposed(table: Array, matrix: _Rows, logarithm: bool, out: Array) -> None:
+    """``out = table @ matrix.T``, or the logarithms of the likelihood ratios that it gives."""
+    columns = np.empty((table.shape[1], len(table)), np.float32)
+    products = np.empty((out.shape[1], len(table)), np.float32)
+    _transpose(table, columns)
+    for j in range(len(products)):
+        _combine(matrix, j, columns, logarithm, products[j])
+    _transpose(products, out)
+
+
+@kernel
+def _vote(
+    odds: _Rows, votes_x: _Rows, votes_y: _Rows, first: int, plan: Array, evidence: Array, out: Array
+) -> None:
+    """Rows of the scores from `first` on: the votes of the neighbours in Y, plus those of the neighbours in X."""
+    own = np.empty_like(out)
     for i in range(len(out)):
-        _combine(matrix, first + i, table, logarithm, out[i])
+        _combine(odds, first + i, plan, True, own[i])
+    _times_transposed(own, votes_y, False, out)
+    for i in range(len(out)):
+        _combine(votes_x, first + i, evidence, False, own[i])
+        for j in range(out.shape[1]):
+            out[i, j] += own[i, j]
 
 
 @kernel
@@ -119,13 +146,6 @@ class _Graph:
         return (columns - columns.mean(axis=0)) / (np.sqrt(5) * spreads)
 
 
-def _times(matrix: _Rows, table: Array, rows: slice | None = None, *, logarithm: bool = False) -> Array:
-    rows = rows or slice(0, len(matrix.starts) - 1)
-    out = np.empty((rows.stop - rows.start, table.shape[1]), np.float32)
-    _multiply(matrix, rows.start, np.ascontiguousarray(table), logarithm, out)
-    return out
-
-
 class Graphs(Structure):
     """The search starts from the nodes' local counts, or else from the `seeds`."""
 
@@ -137,6 +157,10 @@ class Graphs(Structure):
         super().__init__(x, y, partial=False)
         reserve(16 * len(x) * len(y), f"Aligning graphs of {len(x)} and {len(y)} nodes")
         self.graphs = _Graph(x), _Graph(y)
+        self._odds = [
+            graph.odds._replace(values=graph.odds.values * np.float32(len(other)))
+            for graph, other in zip(self.graphs, (y, x))
+        ]
         self.seeds: list[Features | Candidate] = []
         self.level = Level(
             *(Subset(side.everyone.points, np.full(len(side), 1 / len(side))) for side in (x, y))
@@ -167,25 +191,18 @@ class Graphs(Structure):
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Array:
         (x, y), plan = self.graphs, candidate.plan
-        odds_x, odds_y = (
-            g.odds._replace(values=g.odds.values * np.float32(size)) for g, size in ((x, y.size), (y, x.size))
-        )
+        odds_x, odds_y = self._odds
         evidence, scores, strips = np.empty_like(plan), np.empty_like(plan), spans(len(plan), _STRIP)
 
-        def weigh(rows: slice) -> None:
-            evidence[rows] = _times(odds_y, plan[rows].T, logarithm=True).T
-
-        def gather(rows: slice) -> None:
-            back = _times(y.votes, _times(odds_x, plan, rows, logarithm=True).T)
-            np.add(_times(x.votes, evidence, rows), back.T, out=scores[rows])
-
-        parallel_map(weigh, strips)
-        parallel_map(gather, strips)
+        parallel_map(lambda rows: _times_transposed(plan[rows], odds_y, True, evidence[rows]), strips)
+        parallel_map(
+            lambda rows: _vote(odds_x, x.votes, y.votes, rows.start, plan, evidence, scores[rows]), strips
+        )
         return scores
 
     def residual(self, candidate: Candidate) -> float:
         """The share of the edges that have no partner under the plan. Partners of unlike lengths count less."""
-        (x, y), f = self.graphs, one_to_one(candidate.plan)
+        (x, y), f = self.graphs, candidate.matching
         edges = y.owners * y.size + y.targets
         order = np.argsort(edges)
         wanted = np.where((f[x.owners] >= 0) & (f[x.targets] >= 0), f[x.owners] * y.size + f[x.targets], -1)

@@ -16,6 +16,7 @@ from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
 from mmspace.alignment.structures.geometry import Surface, boundary_length
+from mmspace.kernels.squared import Targets, farthest_in_space
 
 FEWEST_VERTICES = 40
 
@@ -40,18 +41,19 @@ class _Shape:
         self.vertices, self.normals = surface.vertices.astype(np.float32), surface.normals.astype(np.float32)
         self.basis, self.curvatures = surface.eigenfunctions(min(_RANK, len(side) // 3)), surface.curvatures()
         # Near points are as far apart in space as along the surface, unless they face different ways.
-        spread = np.column_stack([self.vertices, 0.01 * self.normals, 0.02 * self.basis[:, :8]])
-        norms, start = np.einsum("ij,ij->i", spread, spread), int(np.abs(self.basis[:, 1]).argmax())
-        nearest, cells, chosen, self.subsets = np.full(len(side), np.inf), np.zeros(len(side), int), [], {}
-        for k in range(min(_FINE, len(side))):
-            chosen.append(int(nearest.argmax()) if k else start)
-            squares = norms - 2 * (spread @ spread[chosen[-1]]) + norms[chosen[-1]]
-            squares[chosen[-1]] = -1
-            cells[squares < nearest] = k
-            np.minimum(nearest, squares, out=nearest)
-            for size in _COARSE, _MIDDLE, _FINE:
-                if k + 1 == min(size, len(side)):
-                    self.subsets[size] = Subset(np.array(chosen), np.bincount(cells, surface.masses))
+        spread = np.hstack([self.vertices, 0.01 * self.normals, 0.02 * self.basis[:, :8]], dtype=np.float64)
+        start = int(np.abs(self.basis[:, 1]).argmax())
+        chosen = farthest_in_space(spread, start, min(_FINE, len(side)))
+        self.subsets = {
+            size: Subset(
+                chosen[:size],
+                np.bincount(
+                    Targets(spread[chosen[:size]]).nearest(spread), surface.masses, len(chosen[:size])
+                )
+                + 1e-12,
+            )
+            for size in (_COARSE, _MIDDLE, _FINE)
+        }
         points = self.subsets[_COARSE].points
         rows = side.distances(points, side.everyone.points)
         rows *= self._unit(side)
@@ -156,11 +158,17 @@ class Surfaces(Structure):
             n_anchors=_ANCHORS,
             width=512,
         )
-        steps = [Step(0.15, rank=rank) for rank in range(15, 51, 5)]
-        return [Opening(parallel_map(self._placed, found), Stage(level, steps, 4))]
+        steps = [Step(0.15, rank=rank) for rank in (15, 20, 25)]
+        return [
+            Opening(
+                parallel_map(self._placed, found),
+                Stage(level, steps, _ANCHORINGS // (1 if self.partial else 3)),
+            )
+        ]
 
     def stages(self) -> list[Stage]:
         return [
+            Stage(self.levels[_COARSE], [Step(0.15, rank=rank) for rank in range(30, 51, 5)], 4),
             Stage(
                 self.levels[_MIDDLE],
                 [Step(0.07, rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)],
@@ -176,14 +184,15 @@ class Surfaces(Structure):
             [y.vertices[held.y.points], y.normals[held.y.points], y.basis[held.y.points, :rank]]
         )
         sums = threaded_product(candidate.plan, known)
-        left, agreement, right = np.linalg.svd(x.basis[held.x.points, :rank].T @ sums[:, 6:])
-        weights, (i, j) = np.sqrt(agreement / rank), (subset.points for subset in level)
-        intrinsic, scale = (
-            Features(x.basis[i, :rank] @ (left * weights), y.basis[j, :rank] @ (right.T * weights)),
-            1.0,
-        )
+        i, j = (subset.points for subset in level)
         if self.partial:
             intrinsic, scale = self._by_distances(candidate, level)
+        else:  # The functional map, as a rotation of the eigenfunctions.
+            left, agreement, right = np.linalg.svd(x.basis[held.x.points, :rank].T @ sums[:, 6:])
+            weights, scale = np.sqrt(agreement / rank), 1.0
+            intrinsic = Features(
+                x.basis[i, :rank] @ (left * weights), y.basis[j, :rank] @ (right.T * weights)
+            )
         means = sums[:, :6] / masses[:, None]
         positions, normals = x.moved(Subset(held.x.points, masses), scale * means[:, :3], means[:, 3:], i)
         # Patches say little until the map is good enough to fit them to.

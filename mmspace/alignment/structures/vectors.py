@@ -27,6 +27,8 @@ FEWEST_DIMENSIONS = 16
 """In fewer dimensions, distances tell more than directions do."""
 
 _LEVEL = 4096
+_CLOSEST, _CROWD = 10, 100
+"""So many of a point's neighbours are its closest, and the crowd lies at so many."""
 _FIRST_RANK, _DESCRIBING_RANK, _LAST_RANK = 160, 192, 256
 _MOMENTUM = 0.7
 _POINTS_PER_AXIS = 6
@@ -37,34 +39,45 @@ def _unit(rows: Array) -> Array:
     return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-20))
 
 
-def _principal(side: Side) -> tuple[Array, Array]:
-    """The points' directions on their principal axes, and the axes' variances.
+def _principal(side: Side, subset: Subset) -> tuple[Array, Array]:
+    """The points' directions on the principal axes of a subset of them, and the axes' variances.
 
     Directions are taken from the mean, unless the points are all of one length and so are directions already.
     """
     assert side.vectors is not None
     lengths = np.linalg.norm(side.vectors, axis=1)
-    origin = 0 if np.ptp(lengths) < 1e-3 * lengths.max() else side.masses @ side.vectors
+    are_directions = np.ptp(lengths) < 1e-3 * lengths.max() and len(subset.points) == len(side)
+    origin = 0 if are_directions else subset.masses @ side.vectors[subset.points]
     rows = _unit((side.vectors - origin).astype(np.float32))
-    weighted = rows * np.sqrt(side.masses, dtype=np.float32)[:, None]
-    wide = len(rows) < rows.shape[1]
+    weighted = rows[subset.points] * np.sqrt(subset.masses, dtype=np.float32)[:, None]
+    wide = len(weighted) < rows.shape[1]
     variances, axes = np.linalg.eigh(weighted @ weighted.T if wide else weighted.T @ weighted)
     count = min(max(int((variances > 1e-5 * variances[-1]).sum()), 1), _LAST_RANK)
     variances, axes = np.maximum(variances[::-1][:count], 1e-20), axes[:, ::-1][:, :count]
     return threaded_product(rows, weighted.T @ axes / np.sqrt(variances) if wide else axes), variances
 
 
-def _densest(coordinates: Array, masses: Array) -> Subset:
-    """Two samples at random would share few points, but their dense parts are much the same."""
-    if len(masses) <= _LEVEL:
-        return Subset(np.arange(len(masses)), masses)
-    others = coordinates[:: -(-len(masses) // (8 * _LEVEL))].T
+def _half_whitened(rows: Array, variances: Array) -> Array:
+    return _unit(rows / variances ** (1 / 3))
 
-    def closeness(rows: slice) -> Array:
-        return np.partition(coordinates[rows] @ others, -11)[:, -11:].sum(axis=1)
 
-    points = np.sort(np.argsort(np.concatenate(parallel_map(closeness, spans(len(masses), 128))))[-_LEVEL:])
-    return Subset(points, masses[points] / masses[points].sum())
+def _standing_out(side: Side) -> Subset:
+    """The points whose closest neighbours stand out most from the crowd. A like space would choose many of the same.
+
+    Two samples at random would share few points. Density alone would pick a few large clumps, such as a vocabulary's
+    names, within which points are hard to tell apart.
+    """
+    if len(side) <= _LEVEL:
+        return side.everyone
+    coordinates = _half_whitened(*_principal(side, side.everyone))
+    others = coordinates[:: -(-len(side) // (8 * _LEVEL))].T
+
+    def contrast(rows: slice) -> Array:
+        cosines = -np.sort(np.partition(-coordinates[rows] @ others, _CROWD)[:, : _CROWD + 1])
+        return cosines[:, 1 : _CLOSEST + 1].mean(axis=1) - cosines[:, -1]
+
+    points = np.sort(np.argsort(np.concatenate(parallel_map(contrast, spans(len(side), 128))))[-_LEVEL:])
+    return Subset(points, side.masses[points] / side.masses[points].sum())
 
 
 class Vectors(Structure):
@@ -73,9 +86,9 @@ class Vectors(Structure):
 
     def __init__(self, x: Side, y: Side, pairs: Array) -> None:
         super().__init__(x, y, partial=False)
-        self._principal, self._pairs = parallel_map(_principal, (x, y)), pairs
-        self.coordinates = [_unit(rows / variances ** (1 / 3)) for rows, variances in self._principal]
-        self.level = Level(*map(_densest, self.coordinates, (x.masses, y.masses)))
+        self.level, self._pairs = Level(_standing_out(x), _standing_out(y)), pairs
+        self._principal = parallel_map(lambda k: _principal((x, y)[k], self.level[k]), (0, 1))
+        self.coordinates = [_half_whitened(*principal) for principal in self._principal]
         self._most = min(
             *(rows.shape[1] for rows in self.coordinates), max(min(len(x), len(y)) // _POINTS_PER_AXIS, 1)
         )

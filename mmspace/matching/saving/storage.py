@@ -70,7 +70,7 @@ def _alignment(
 ) -> Alignment:
     f, g, confidence, matches = (decode(parts[name]) for name in ("f", "g", "confidence", "matches"))
     rivals = tuple(_alignment(rival, X, Y, decode) for rival in parts["rivals"])
-    return Alignment(f, g, confidence, rivals, X, Y, matches, parts["partial"])
+    return Alignment(f, g, confidence, rivals, X, Y, parts["partial"], matches.copy)
 
 
 def read(path: str | os.PathLike[str], metrics: tuple[Any, Any], kernels: tuple[Any, Any]) -> Record:

@@ -16,6 +16,7 @@ from benchmarks.public_data import SMALL_SETS, labelled, pmed
 from mmspace.estimators import FrechetKMeans
 from mmspace.medoids.search import Deadline, Search
 from mmspace.medoids.sites import sites_of
+from mmspace.metrics.sets import graph_form
 
 Space = mm.MetricMeasureSpace
 
@@ -78,7 +79,7 @@ def best_swap(c):
     """The share of the cost that the best of all single swaps would gain."""
     sites = sites_of(c.X.operator, c.X.weights)
     search = Search(sites, len(c.centers), c.p, 1.0, np.random.default_rng(0), Deadline())
-    state = search.starting_from(c.X.operator.graph_form().nodes[c.centers])
+    state = search.starting_from(graph_form(c.X.operator).nodes[c.centers])
     return abs(min(sites.prices(state, np.arange(len(sites))).min(), 0)) / state.total[0]
 
 

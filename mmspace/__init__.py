@@ -26,8 +26,8 @@ from mmspace.gromov.monge import Monge, bgm, gromov_monge
 from mmspace.gromov.unbalanced import unbalanced_gromov_wasserstein
 from mmspace.gromov.wasserstein import gromov_wasserstein
 from mmspace.kernels.base import Kernel
-from mmspace.kernels.discrepancy import mmd
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
+from mmspace.matching.discrepancy import mmd
 from mmspace.matching.loss import Loss, gmmd_loss
 from mmspace.matching.models.maps import MLP, Affine, Linear, Orthogonal
 from mmspace.matching.objective.terms import Tables, Terms

@@ -1,28 +1,64 @@
 """scikit-learn estimators. They need the ``sklearn`` extra."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from mmspace._runtime.checks import as_pair
-from mmspace._runtime.inputs import as_weights
+from mmspace._runtime.inputs import as_floats, as_weights, plain
 from mmspace._runtime.powers import power_mean
 from mmspace._runtime.types import Array
 from mmspace.clustering.solve import kmeans
 from mmspace.matching.solve import gmmd
 from mmspace.matching.training.run import TOL
+from mmspace.metrics.base import Metric
+from mmspace.metrics.choose import as_metric
+from mmspace.metrics.euclidean import Euclidean
 from mmspace.metrics.fermat import Fermat
 from mmspace.metrics.kernel_induced import KernelInduced
-from mmspace.space import MetricMeasureSpace
+from mmspace.metrics.readers import is_table
+from mmspace.space import MetricMeasureSpace, as_space, relearned
 
 
 def _seed(random_state: Any) -> Any:
     if isinstance(random_state, np.random.Generator):
         return random_state
     return int(check_random_state(random_state).randint(2**31))
+
+
+def _validated(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
+    """Tables pass scikit-learn's checks, and frames stay frames. Graphs, meshes and objects are left to the space."""
+    X = plain(X)
+    if isinstance(X, MetricMeasureSpace) or (
+        not hasattr(X, "iloc") and any(hasattr(X, name) for name in ("is_directed", "faces", "obsm"))
+    ):
+        return X
+    if hasattr(X, "iloc") and X.ndim == 1 and not callable(metric):
+        return X if len(X) and np.ndim(X.iloc[0]) else validate_data(estimator, X, reset=reset)
+    if callable(metric) and not is_table(X):
+        return X
+    if (
+        not reset
+        and hasattr(X, "columns")
+        and set(X.columns) == set(names := getattr(estimator, "feature_names_in_", ()))
+    ):
+        X = X[list(names)]
+    checked = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
+    return X if hasattr(X, "iloc") else checked
+
+
+def _space(name: str, X: Any, metric: Any, default: Metric) -> MetricMeasureSpace:
+    if metric is None:
+        return as_space(name, X, default)
+    return (
+        MetricMeasureSpace.from_matrix(X)
+        if isinstance(metric, str) and metric == "precomputed"
+        else MetricMeasureSpace(X, metric)
+    )
 
 
 class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -72,14 +108,20 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X = validate_data(self, X, dtype=[np.float64, np.float32])
-        weights = as_weights("sample_weight", _check_sample_weight(sample_weight, X), len(X))
-        kept = np.flatnonzero(weights)
-        if self._precomputed:
-            self.space_ = MetricMeasureSpace.from_matrix(X, weights).subspace(kept)
+        X = _validated(self, X, self.metric, reset=True)
+        has_rows = not isinstance(X, MetricMeasureSpace) and hasattr(X, "shape") and not hasattr(X, "obsm")
+        metric = Fermat(alpha=8, rooted=True) if self.metric is None else self.metric
+        whole = _space("X", X, self.metric, Euclidean() if has_rows else metric)
+        if sample_weight is not None:
+            by_position = not hasattr(sample_weight, "keys")
+            whole = whole.with_weights(
+                _check_sample_weight(plain(sample_weight), whole.weights) if by_position else sample_weight
+            )
+        kept = np.flatnonzero(whole.weights)
+        if has_rows and (self.metric is None or (len(kept) < len(whole) and not self._precomputed)):
+            self.space_ = relearned(whole, as_metric("metric", metric), kept, whole.weights[kept])
         else:
-            metric = Fermat(alpha=8, rooted=True) if self.metric is None else self.metric
-            self.space_ = MetricMeasureSpace(X[kept], metric, weights[kept])
+            self.space_ = whole.subspace(kept)
         c = self.clustering_ = kmeans(
             self.space_,
             self.n_clusters,
@@ -88,36 +130,51 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             exact=self.exact,
             rng=_seed(self.random_state),
         )
-        # Clusters are numbered in the order of their centres' coordinates, so the order of the rows is immaterial.
-        self._order = np.lexsort(self.space_.operator.points[c.centers].T[::-1])
-        self.center_indices_ = kept[c.centers[self._order]]
-        self.cluster_centers_, self._n_features_out = X[self.center_indices_], len(c.centers)
-        self.labels_ = np.argsort(self._order)[c.labels] if len(kept) == len(X) else self._labels(X)
+        # Clusters are numbered in the space's own order of their centres, so the order of the rows is immaterial.
+        self._order = np.argsort(self.space_.operator.copies().inverse[c.centers])
+        self.center_indices_, self._n_features_out = kept[c.centers[self._order]], len(c.centers)
+        self._center_labels = [whole.nodes[i] for i in self.center_indices_] if whole.has_labels else None
+        rows = (
+            whole.distances(self.center_indices_) if self._precomputed else whole.points[self.center_indices_]
+        )
+        self.cluster_centers_ = rows.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else rows
+        if len(kept) == len(whole):
+            self.labels_ = np.argsort(self._order)[c.labels]
+        else:
+            self.labels_ = (
+                rows.argmin(axis=0) if self._precomputed else np.argsort(self._order)[c.predict(whole)]
+            )
         return self
 
     @property
     def cost_(self) -> float:
         return self.clustering_.cost
 
-    def _checked(self, X: Any) -> Array:
+    def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return np.asarray(validate_data(self, X, reset=False), dtype=np.float64)
+        return _validated(self, X, self.metric, reset=False)
 
-    def _labels(self, X: Array) -> Array:
-        if self._precomputed:
-            return X[:, self.center_indices_].argmin(axis=1)
-        return np.argsort(self._order)[self.clustering_.predict(X)]
+    def _to_centers(self, X: Any) -> Array:
+        """The columns of the centres, in a table of distances to the fitted points."""
+        if hasattr(X, "columns") and self._center_labels and set(self._center_labels) <= set(X.columns):
+            return as_floats("X", X[self._center_labels])
+        return as_floats("X", X)[:, self.center_indices_]
 
     def predict(self, X: Any) -> Array:
         """The cluster of each new point."""
-        return self._labels(self._checked(X))
+        X = self._checked(X)
+        return (
+            self._to_centers(X).argmin(axis=1)
+            if self._precomputed
+            else np.argsort(self._order)[self.clustering_.predict(X)]
+        )
 
     def transform(self, X: Any) -> Array:
         """The distance from each new point to each centre."""
         X = self._checked(X)
         if self._precomputed:
-            return X[:, self.center_indices_]
-        return self.space_._read(self.space_.operator.block_to(X, self.clustering_.centers[self._order]))
+            return self._to_centers(X)
+        return self.space_.subspace(self.clustering_.centers[self._order]).distances_to(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of new points."""
@@ -130,6 +187,7 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self._precomputed
+        tags.input_tags.sparse = not self._precomputed
         return tags
 
 
@@ -192,20 +250,23 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit(
         self, X: Any, y: Any = None, *, pairs: Any = None, labels: Any = None, features: Any = None
     ) -> Self:
-        checked = validate_data(self, X)
-        X = X if hasattr(X, "iloc") else checked  # A frame's index names its points.
+        X = _validated(self, X, as_pair("metric", self.metric)[0], reset=True)
         target = y if self.target is None else self.target
         if target is None:
             raise ValueError(
                 "GMMDAligner requires y to be passed, but the target y is None. Pass the second data set."
             )
 
-        def space(points: Any, metric: Any) -> MetricMeasureSpace:
-            built = MetricMeasureSpace(points, KernelInduced() if metric is None else metric)
-            return built.normalized() if self.normalize and metric is not None else built
+        def space(name: str, points: Any, metric: Any) -> MetricMeasureSpace:
+            built = _space(name, points, metric, KernelInduced())
+            return (
+                built.normalized()
+                if self.normalize and not (metric is None and isinstance(built.metric, KernelInduced))
+                else built
+            )
 
         self.matching_ = gmmd(
-            *map(space, (X, target), as_pair("metric", self.metric)),
+            *map(space, ("X", "target"), (X, target), as_pair("metric", self.metric)),
             pairs=self.pairs if pairs is None else pairs,
             labels=self.labels if labels is None else labels,
             features=self.features if features is None else features,
@@ -219,12 +280,15 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             device=self.device,
             rng=_seed(self.random_state),
         )
-        self.n_iter_, self._n_features_out = self.matching_.n_iter, self.matching_.Y.points.shape[1]
+        self.n_iter_, self._n_features_out = (
+            self.matching_.n_iter,
+            math.prod(self.matching_.Y.points.shape[1:]),
+        )
         return self
 
-    def _checked(self, X: Any) -> Array:
+    def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False)
+        return _validated(self, X, as_pair("metric", self.metric)[0], reset=False)
 
     def transform(self, X: Any) -> Array:
         """The images of points, in the target's coordinates."""
@@ -234,7 +298,8 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def inverse_transform(self, Y: Any) -> Array:
         """The images of points of the target."""
         check_is_fitted(self)
-        check_array(Y)
+        if hasattr(Y, "columns") and set(Y.columns) == set(names := self.get_feature_names_out()):
+            Y = Y[list(names)].to_numpy()
         return self.matching_.g(Y)
 
     def predict(self, X: Any) -> Array:

@@ -1,37 +1,44 @@
-"""The metric measure space."""
+"""The metric measure space, and the one door through which a user's object becomes one."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
-from mmspace._runtime.checks import check_choice, check_integer, check_number
-from mmspace._runtime.device import on_device, place, to_host, uses_cuda
+from mmspace._runtime.checks import check_choice, check_flag, check_integer, check_number
+from mmspace._runtime.device import gpu_of, on_device, on_their_gpu, place, present, uses_cuda
 from mmspace._runtime.inputs import (
     Columns,
     as_indices,
     as_points,
     as_weights,
-    column_names,
     frozen,
-    row_labels,
+    plain,
+    refuse_containers,
 )
+from mmspace._runtime.labels import Labels, by_label, holds_labels, look_up, row_labels
+from mmspace._runtime.memo import remembered, without_memo
+from mmspace._runtime.rows import Items, Rows
 from mmspace._runtime.settings import reserve
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace._runtime.units import Unit
 from mmspace.medoids.pool import Pool
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.choose import Learned, MetricLike, as_metric, fit_metric
 from mmspace.metrics.device import DeviceBlocks
-from mmspace.metrics.graph import checked_graph, export_graph
+from mmspace.metrics.graph import Length, checked_graph, export_graph
 from mmspace.metrics.isomap import Isomap
-from mmspace.metrics.mesh import checked_faces, triangulated, vertex_areas
-from mmspace.metrics.precomputed import checked_matrix
-from mmspace.metrics.sets import spread_block
-from mmspace.metrics.view import View
+from mmspace.metrics.measures import Samples, from_masses
+from mmspace.metrics.mesh import mesh_metric, triangulated, vertex_areas
+from mmspace.metrics.precomputed import checked_matrix, looks_like_distances, with_labels
+from mmspace.metrics.readers import Coordinates, Indices, Reader, SparseCoordinates
+from mmspace.metrics.sets import ambient_of, diameter, spread_block
+from mmspace.metrics.tiers import Tiers
+from mmspace.metrics.view import View, unviewed
 from mmspace.metrics.wasserstein import Wasserstein
 
 _ISOMAP = Isomap()
@@ -64,12 +71,14 @@ class MetricMeasureSpace:
     Parameters
     ----------
     points
-        An (n, d) array, list or DataFrame of numbers. A flat array is a set of points on a line.
+        An (n, d) array, list, DataFrame, tensor or sparse matrix of numbers. A flat array is a set of points on a line.
+        Under a function, the points may also be a list of any objects.
     metric
-        A `Metric`, a name that `scipy.spatial.distance.cdist` knows, or a function of two points. The
-        default is `Euclidean`.
+        A `Metric`, a name that SciPy's `cdist` or scikit-learn knows, or a function of two points. The default is
+        `Euclidean`, but what looks like a matrix of distances is then refused.
     weights
-        Masses of any positive sum; uniform by default. The metric never sees them.
+        Masses of any positive sum; uniform by default. A mapping or a Series goes by the points' labels. The metric
+        never sees them.
 
     Examples
     --------
@@ -82,34 +91,73 @@ class MetricMeasureSpace:
     """
 
     def __init__(self, points: Any, metric: MetricLike | None = None, weights: Any = None) -> None:
-        self._metric = as_metric("metric", metric)
-        sample = frozen(self._metric.read(points))
-        self._columns = column_names(points)
-        self._indexed, self._from_device = False, on_device(points)
-        self._labels = row_labels(points)
-        self._weights = as_weights("weights", weights, len(sample))
-        self._operator = fit_metric(self._metric, sample)
+        chosen = as_metric("metric", metric)
+        self._fit(
+            *_read("points", points, chosen, is_named=metric is not None), chosen, weights, gpu_of(points)
+        )
+
+    def _fit(self, reader: Reader, points: Rows, metric: Metric, weights: Any, gpu: int | None) -> None:
+        self._reader, self._metric, self._gpu = reader, metric, gpu
+        nodes = (
+            reader.nodes(points, np.arange(len(points))) if _may_have_labels(weights) else range(len(points))
+        )
+        self._weights = _weights("weights", weights, nodes, named=reader.labels is not None)
+        self._operator = fit_metric(metric, points)
 
     @classmethod
-    def from_matrix(cls, matrix: Any, weights: Any = None, points: Any = None) -> Self:
-        """The space with these distances.
-
-        The matrix must be finite, non-negative and symmetric, with a zero diagonal, all up to rounding.
-        The triangle inequality is neither checked nor assumed. Without `points`, the points are the
-        indices 0, ..., n - 1.
-        """
-        metric = checked_matrix(matrix)
-        space = (
-            cls._on_indices(len(metric.matrix), metric, weights)
-            if points is None
-            else cls(points, metric, weights)
-        )
-        space._labels = space._labels or row_labels(matrix)
+    def _of(cls, reader: Reader, points: Rows, metric: Metric, weights: Any, gpu: int | None = None) -> Self:
+        """From points that have been read."""
+        space = cls.__new__(cls)
+        space._fit(reader, points, metric, weights, gpu)
         return space
 
     @classmethod
+    def _on_indices(cls, size: int, labels: Labels, metric: Metric, weights: Any) -> Self:
+        return cls._of(Indices(labels=labels), frozen(np.arange(float(size))[:, None]), metric, weights)
+
+    @classmethod
+    def from_matrix(
+        cls, matrix: Any, weights: Any = None, points: Any = None, *, metric: Metric | None = None
+    ) -> Self:
+        """The space with these distances.
+
+        The triangle inequality is neither checked nor assumed.
+
+        Parameters
+        ----------
+        matrix
+            Finite, non-negative and symmetric, with a zero diagonal, all up to rounding. One triangle is enough if the
+            other is 0 or NaN. A DataFrame's labels are kept.
+        weights
+            The points' masses.
+        points
+            Their coordinates, if they have any. Otherwise the points are the indices 0, ..., n - 1.
+        metric
+            `Fermat`, `Isomap` or `Diffusion`, to be learned on these distances.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace.from_matrix([[0, 1, 3], [0, 0, 2], [0, 0, 0]], metric=mm.Fermat(2)).distances([2])
+        array([[5., 4., 0.]])
+        """
+        matrix, labels = with_labels(matrix)
+        chosen: Metric = (given := checked_matrix(matrix))
+        if metric is not None:
+            if not isinstance(metric, Learned) or metric.base is not None:
+                raise ValueError(
+                    f"metric must be mm.Fermat(), mm.Isomap() or mm.Diffusion(), with no base; got {metric!r}."
+                )
+            chosen = replace(metric, base=given)  # type: ignore[type-var]
+        if points is None:
+            return cls._on_indices(len(given.matrix), labels, chosen, weights)
+        points = by_label("points", points, labels, named=True) if labels else points
+        reader, rows = _read("points", points, chosen)
+        return cls._of(replace(reader, labels=labels or reader.labels), rows, chosen, weights)
+
+    @classmethod
     def from_graph(
-        cls, graph: Any, weights: Any = None, *, length: str | None = "weight", connect: bool = False
+        cls, graph: Any, weights: Any = None, *, length: Length = "weight", connect: bool = False
     ) -> Self:
         """The nodes of a connected, undirected graph, with the lengths of shortest paths.
 
@@ -120,10 +168,12 @@ class MetricMeasureSpace:
         ----------
         graph
             A networkx graph, or a SciPy sparse matrix in which each stored entry, even 0, is an edge both ways.
+            Repeated entries are added up, as SciPy does.
         weights
             The nodes' masses: in the graph's order, or a mapping from label to mass.
         length
-            The networkx edge attribute that holds lengths; 1 where it is missing. None counts steps.
+            The networkx edge attribute that holds lengths; 1 where an edge lacks it. None counts steps. A
+            function takes an edge's two nodes and its attributes, as in networkx.
         connect
             Whether to take a graph in several parts. Each part's best connected node is then joined to that of the
             largest part, by an edge twice as long as any other.
@@ -136,19 +186,14 @@ class MetricMeasureSpace:
         (('a', 'b', 'c'), array([[0., 1., 2.]]))
         """
         size, metric, labels = checked_graph(graph, length)
-        if hasattr(weights, "keys") and labels:
-            if missing := [label for label in labels if label not in weights]:
-                raise ValueError(f"weights has no entry for the node {missing[0]!r}.")
-            weights = [weights[label] for label in labels]
-        space = cls._on_indices(size, replace(metric, connect=connect), weights)
-        space._labels = labels
-        return space
+        return cls._on_indices(size, labels, replace(metric, connect=check_flag("connect", connect)), weights)
 
     @classmethod
     def from_mesh(cls, vertices: Any, faces: Any, weights: Any = None, *, connect: bool = False) -> Self:
         """The vertices of a connected mesh, with the lengths of shortest paths along its edges.
 
-        Repeated vertices, as at texture seams, are at distance 0. A new point is joined to its nearest vertex.
+        Vertices that differ only by rounding, as at seams, are at distance 0. A new point, or a vertex that no face
+        uses, is joined to the nearest vertex.
 
         Parameters
         ----------
@@ -157,7 +202,7 @@ class MetricMeasureSpace:
         weights
             The vertices' masses, or ``"area"`` for each one's share of the surface.
         connect
-            Whether to join separate parts, and vertices that no face uses, by their shortest bridges.
+            Whether to join separate parts by their shortest bridges.
 
         Examples
         --------
@@ -166,7 +211,7 @@ class MetricMeasureSpace:
         >>> 6 * mm.MetricMeasureSpace.from_mesh(square, [[0, 1, 2], [0, 2, 3]], "area").weights
         array([2., 1., 2., 1.])
         """
-        metric = replace(checked_faces(faces), connect=connect)
+        metric = mesh_metric(as_points("vertices", vertices), faces, check_flag("connect", connect))
         if not isinstance(weights, str):
             return cls(vertices, metric, weights)
         check_choice("weights, unless they are numbers,", weights, ["area"])
@@ -208,35 +253,32 @@ class MetricMeasureSpace:
         (array([[0., 2., 1.]]), array([[1. , 1. , 0.5]]))
         """
         p, pool = check_number("p", p, 1), Pool.of(samples)
-        space = cls(pool.points, ground, pool.masses)
-        space._columns, error = pool.columns, 0.0
+        metric, error = as_metric("ground", ground), 0.0
+        reader, points = metric.read("samples", pool.points)
+        space = cls._of(replace(reader, columns=pool.columns), points, metric, pool.masses)
         if n_support is not None and check_integer("n_support", n_support) < len(space):
             centers, pool, error = pool.quantized(space.operator, n_support, p)
             space = space.subspace(centers).with_weights(pool.masses)
-        return cls(pool.rows, Wasserstein(space, p, quantization_error=error), weights)
+        reader = Samples(space, quantized=error > 0, labels=row_labels(samples))
+        measures = from_masses("samples", pool.rows, len(space))
+        return cls._of(reader, measures, Wasserstein(space, p, quantization_error=error), weights)
 
-    @classmethod
-    def _on_indices(cls, size: int, metric: Metric, weights: Any) -> Self:
-        space = cls(np.arange(size), metric, weights)
-        space._indexed = True
-        return space
+    def __getstate__(self) -> dict[str, Any]:
+        return without_memo(self)
 
     def __len__(self) -> int:
         return len(self._weights)
 
     def __repr__(self) -> str:
         where = (
-            ""
-            if self._indexed or self._operator.points.dtype == object
-            else f" in R^{self._operator.points.shape[1]}"
+            f" in R^{self._reader.dim}" if isinstance(self._reader, Coordinates | SparseCoordinates) else ""
         )
         return f"<MetricMeasureSpace: {len(self)} points{where}, {self._metric!r}>"
 
     @property
     def points(self) -> Array:
-        """The (n, d) points, or n indices if the space has no coordinates. Read-only."""
-        points = self._as_given(self._operator.points)
-        return frozen(points.view()) if isinstance(points, np.ndarray) else points
+        """The points as they came: rows, sparse rows or objects; or n indices if the space has none. Read-only."""
+        return self._reader.show(self._operator.points)
 
     @property
     def weights(self) -> Array:
@@ -249,22 +291,17 @@ class MetricMeasureSpace:
 
         An index that repeats a label is not kept.
         """
-        operator = self._operator
-        if not (self._labels or self._indexed):
-            return tuple(range(len(self)))
-        kept = operator.kept if isinstance(operator, View) else operator.indices
-        indices = (self.points if self._indexed else kept).tolist()
-        return tuple(self._labels[i] for i in indices) if self._labels else tuple(indices)
+        return _nodes(self)
 
     @property
     def has_labels(self) -> bool:
         """Whether `nodes` are the user's own labels."""
-        return self._labels is not None
+        return self._reader.labels is not None
 
     @property
     def columns(self) -> Columns:
         """The column names, if the points came in a DataFrame."""
-        return self._columns
+        return self._reader.columns
 
     @property
     def metric(self) -> Metric:
@@ -281,6 +318,30 @@ class MetricMeasureSpace:
         """The fitted metric, as solvers see it."""
         return self._operator
 
+    @property
+    def reader(self) -> Reader:
+        """What turns new points into the operator's, and back."""
+        return self._reader
+
+    @property
+    def cuda_device(self) -> int | None:
+        """The number of the GPU that the points came from, if they did and this machine has it."""
+        return None if self._gpu is None else present(self._gpu)
+
+    def locate(self, labels: Any) -> Array:
+        """The positions of the points with these `nodes`.
+
+        Other labels can be given wherever points are named, but whole numbers are taken for positions there.
+
+        Examples
+        --------
+        >>> import mmspace as mm, networkx as nx
+        >>> mm.MetricMeasureSpace.from_graph(nx.path_graph([30, 10, 20])).locate([10, 30])
+        array([1, 0])
+        """
+        return look_up("labels", labels, _positions(self))
+
+    @on_their_gpu
     def distances(
         self,
         rows: Any = None,
@@ -289,32 +350,33 @@ class MetricMeasureSpace:
         executor: Executor | None = None,
         device: str | None = None,
     ) -> Array:
-        """A new float64 block of distances. `rows` and `cols` are indices, masks or slices; None is all.
+        """A new float64 block of distances. `rows` and `cols` are indices, labels, masks or slices; None is all.
 
         An `executor` takes the block in strips, which pays where each distance is slow, as under `Wasserstein`. The
         `device`, ``"cpu"`` or ``"cuda"``, is by default where the points came from. The block is their kind of array.
         """
         operator = self._operator
-        i = operator.indices if rows is None else as_indices("rows", rows, len(self))
-        j = operator.indices if cols is None else as_indices("cols", cols, len(self))
+        i = operator.indices if rows is None else as_positions("rows", rows, self)
+        j = operator.indices if cols is None else as_positions("cols", cols, self)
 
         def on_host() -> Array:
             if executor is not None:
                 return spread_block(operator, i, j, executor)
-            return operator.matrix() if rows is None and cols is None else operator.block(i, j)
+            return operator.matrix_of(i) if rows is None and cols is None else operator.block(i, j)
 
-        return self._block(i, j, on_host, uses_cuda(device, self), self._from_device)
+        return self._block(i, j, on_host, uses_cuda(device, self), self.cuda_device is not None)
 
+    @on_their_gpu
     def distances_to(self, new_points: Any, *, device: str | None = None) -> Array:
         """The (m, n) distances from m new points to the sample, whose own distances do not change."""
-        new = self._checked_points("new_points", new_points)
+        new = as_new_points("new_points", new_points, self)
         cols, cuda = self._operator.indices, uses_cuda(device, self, new_points)
         return self._block(new, cols, lambda: self._operator.block_to(new, cols), cuda, on_device(new_points))
 
     def _block(
         self, queries: Array, cols: Array, on_host: Callable[[], Array], cuda: bool, to_device: bool
     ) -> Array:
-        shape, cuda = (len(queries), len(cols)), cuda and self._operator.ambient() is not None
+        shape, cuda = (len(queries), len(cols)), cuda and ambient_of(self._operator) is not None
         reserve(
             8 * shape[0] * shape[1] * (not (cuda and to_device)),
             f"A {shape[0]} x {shape[1]} block of distances",
@@ -324,13 +386,13 @@ class MetricMeasureSpace:
         block = (
             self._operator.unit.convert(DeviceBlocks(self._operator)(queries, cols))
             if cuda
-            else self._read(on_host())
+            else as_numbers(self._operator, on_host())
         )
         return place(block, to_device)
 
     def diameter(self) -> float:
         """The largest distance, massless points included."""
-        return self._operator.unit.number(self._operator.diameter)
+        return self._operator.unit.number(diameter(self._operator))
 
     def coordinates(self) -> Array:
         """Points whose Euclidean distances are the space's: exactly where that can be, else roughly.
@@ -339,13 +401,15 @@ class MetricMeasureSpace:
         """
         return self._operator.unit.convert(self._operator.coordinates())
 
-    def geodesic(self, i: int, j: int) -> "Geodesic":
+    def geodesic(self, i: Any, j: Any) -> "Geodesic":
         """A shortest path from point i to point j in the metric's graph. With no graph, it is one step."""
-        ends = as_indices("i and j", [i, j], len(self))
+        ends = as_positions("i and j", [i, j], self)
         steps = ends[: 1 + (ends[0] != ends[1])]
         indices, points = self._operator.geodesic(*ends) or (steps, self._operator.points[steps])
         return Geodesic(
-            indices, self._as_given(points), float(self._read(self._operator.block(ends[:1], ends[1:]))[0, 0])
+            indices,
+            self._reader.show(points),
+            float(as_numbers(self._operator, self._operator.block(ends[:1], ends[1:]))[0, 0]),
         )
 
     def to_networkx(self) -> Any:
@@ -357,7 +421,7 @@ class MetricMeasureSpace:
 
     def subspace(self, indices: Any) -> Self:
         """The points at `indices`, with the metric learned on the whole space and the weights rescaled."""
-        kept = as_indices("indices", indices, len(self))
+        kept = as_positions("indices", indices, self)
         if not len(kept):
             raise ValueError("indices selects no points; a space needs at least one.")
         weights = as_weights("The weights at indices", self._weights[kept], len(kept))
@@ -365,7 +429,7 @@ class MetricMeasureSpace:
 
     def with_weights(self, weights: Any) -> Self:
         """The same points and metric under another measure."""
-        return self._replace(self._operator, as_weights("weights", weights, len(self)))
+        return self._replace(self._operator, as_masses("weights", weights, self))
 
     def scaled(self, factor: float) -> Self:
         """The space with every distance multiplied by `factor`. The points do not move."""
@@ -373,23 +437,14 @@ class MetricMeasureSpace:
 
     def normalized(self) -> Self:
         """The space scaled to diameter 1, or itself if all its points coincide."""
-        diameter = self._operator.diameter
-        return self._rescaled(Unit(divisor=diameter)) if diameter else self
+        largest = diameter(self._operator)
+        return self._rescaled(Unit(divisor=largest)) if largest else self
 
-    def pushforward(self, h: Any, Y: "MetricMeasureSpace") -> "MetricMeasureSpace":
+    def pushforward(self, h: Any, Y: Any) -> "MetricMeasureSpace":
         """`Y` carrying the image of this measure under the map that sends point i to point ``h[i]``."""
-        image = as_index_map("h", h, self, check_space("Y", Y))
+        Y = as_space("Y", Y)
+        image = as_index_map("h", h, self, Y)
         return Y.with_weights(np.bincount(image, self._weights, len(Y)))
-
-    def _read(self, block: Array) -> Array:
-        """The operator's answers as plain numbers."""
-        block = np.asarray(block, dtype=np.float64)
-        if self._operator.may_underflow and ((block > 0) & (block < np.finfo(float).tiny)).any():
-            raise ValueError(
-                "Some of these distances are under 1e-308 of the space's longest, and do not fit in float64. "
-                "Use rooted=True, or a smaller alpha."
-            )
-        return self._operator.unit.convert(block)
 
     def _rescaled(self, unit: Unit) -> Self:
         return self._replace(View.of(self._operator, self._operator.indices, unit), self._weights)
@@ -399,19 +454,61 @@ class MetricMeasureSpace:
         space._operator, space._weights = operator, weights
         return space
 
-    def _checked_points(self, name: str, data: Any) -> Array:
-        """A user's new points, as the operator takes them."""
-        return self._metric.read_new(name, data, self._operator.points.shape[1], self._columns)
 
-    def _as_given(self, points: Array) -> Array:
-        """The operator's points, as the user knows them."""
-        return points[:, 0].astype(np.int64) if self._indexed else self._metric.show(points)
+class Graph(Protocol):
+    """A networkx graph."""
+
+    def is_directed(self) -> bool: ...
 
 
-def check_space(name: str, space: Any) -> MetricMeasureSpace:
-    if not isinstance(space, MetricMeasureSpace):
-        raise ValueError(f"{name} must be a MetricMeasureSpace; got {type(space).__name__}.")
-    return space
+class Mesh(Protocol):
+    """An object such as trimesh's."""
+
+    vertices: ArrayLike
+    faces: ArrayLike
+
+
+SpaceLike: TypeAlias = MetricMeasureSpace | ArrayLike | Graph | Mesh
+"""A space, or what `as_space` makes one of."""
+
+
+def _read(name: str, data: Any, metric: Metric, *, is_named: bool = True) -> tuple[Reader, Rows]:
+    """A user's points. Unless the metric `is_named` by the user, what may be meant as distances is refused."""
+    refuse_containers(name, data)
+    reader, points = metric.read(name, data)
+    if not is_named and looks_like_distances(points.items if isinstance(points, Items) else points):
+        way = (
+            "from_graph if it holds a graph's edges, or from_matrix"
+            if sparse.issparse(data)
+            else "from_matrix"
+        )
+        raise ValueError(
+            f"{name} is square and symmetric with a zero diagonal, like a matrix of distances. Use "
+            f"MetricMeasureSpace.{way}. If its rows are points, pass MetricMeasureSpace({name}, metric='euclidean')."
+        )
+    return replace(reader, labels=row_labels(data)), points
+
+
+def _may_have_labels(data: Any) -> bool:
+    return isinstance(data, Mapping) or hasattr(data, "iloc")
+
+
+def _weights(name: str, data: Any, nodes: Any, *, named: bool) -> Array:
+    if _may_have_labels(data):
+        data = by_label(name, data, nodes, named=named)
+        if isinstance(data, list) and any(missing := [mass is None for mass in data]):
+            raise ValueError(f"{name} has no entry for the node {nodes[missing.index(True)]!r}.")
+    return as_weights(name, data, len(nodes))
+
+
+@remembered
+def _nodes(X: MetricMeasureSpace) -> tuple[Any, ...]:
+    return X.reader.nodes(X.operator.points, unviewed(X.operator)[1])
+
+
+@remembered
+def _positions(X: MetricMeasureSpace) -> dict[Any, int]:
+    return {node: i for i, node in reversed(list(enumerate(X.nodes)))}
 
 
 def as_space(
@@ -420,19 +517,107 @@ def as_space(
     """A space as it is; a networkx graph; a mesh, with area weights; or bare points under `metric`."""
     if isinstance(data, MetricMeasureSpace):
         return data
-    if hasattr(data, "is_directed"):
+    if hasattr(data, "is_directed") and not hasattr(data, "iloc"):
         return MetricMeasureSpace.from_graph(data, connect=connect)
-    if hasattr(data, "vertices") and hasattr(data, "faces"):
+    if hasattr(data, "vertices") and hasattr(data, "faces") and not hasattr(data, "iloc"):
         return MetricMeasureSpace.from_mesh(data.vertices, data.faces, "area", connect=connect)
-    try:
-        return MetricMeasureSpace(data, metric)
-    except ValueError:
-        as_points(name, data)  # To say it under the argument's own name.
-        raise
+    chosen = as_metric("metric", metric)
+    return MetricMeasureSpace._of(*_read(name, data, chosen, is_named=False), chosen, None, gpu_of(data))
+
+
+def in_order(name: str, data: Any, X: MetricMeasureSpace) -> Any:
+    """An entry for each point of X, from data that go by position or by label."""
+    if isinstance(data, Mapping) and (strangers := data.keys() - _positions(X).keys()):
+        raise ValueError(f"{name} names {next(iter(strangers))!r}, which is not a point of its space.")
+    if isinstance(data, Mapping) and not data:
+        return [None] * len(X)
+    return by_label(name, data, X.nodes if _may_have_labels(data) else range(len(X)), named=X.has_labels)
+
+
+def as_masses(name: str, data: Any, X: MetricMeasureSpace) -> Array:
+    """A probability vector on X; uniform for None."""
+    return _weights(name, data, X.nodes if _may_have_labels(data) else range(len(X)), named=X.has_labels)
+
+
+def as_positions(name: str, data: Any, X: MetricMeasureSpace) -> Array:
+    """Points of X that are named by positions, labels, a mask or a slice; or None for all."""
+    data = list(data) if isinstance(data, set | frozenset) else plain(data)
+    if hasattr(data, "iloc") and data.ndim == 1 and data.dtype == bool:
+        data = in_order(name, data, X)
+    if X.has_labels and data is not None and not isinstance(data, slice) and holds_labels(data):
+        return look_up(name, data, _positions(X))
+    return as_indices(name, data, len(X))
+
+
+def as_some_points(name: str, data: Any, X: MetricMeasureSpace) -> Array:
+    """`as_positions`, where there must be at least one."""
+    if data is None or not len(positions := as_positions(name, data, X)):
+        raise ValueError(f"{name} is empty; give at least one index.")
+    return positions
 
 
 def as_index_map(name: str, h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    image = as_indices(name, np.asarray(to_host(h)), len(Y))
+    """A point of Y for each point of X. A mapping goes from labels to labels, as `Alignment.to_dict` does."""
+    if isinstance(h, Mapping):
+        if missing := [node for node in X.nodes if node not in h]:
+            raise ValueError(f"{name} has no image for the point {missing[0]!r}.")
+        return look_up(name, [h[node] for node in X.nodes], _positions(Y))
+    image = as_some_points(name, in_order(name, h, X) if hasattr(h, "iloc") else h, Y)
     if len(image) != len(X):
         raise ValueError(f"{name} must hold one index for each of the {len(X)} points; got {len(image)}.")
     return image
+
+
+def as_new_points(name: str, data: Any, X: MetricMeasureSpace) -> Rows:
+    """New points for the operator of X, which may come as another space's."""
+    if not isinstance(data, MetricMeasureSpace):
+        return X.reader.read(name, data)
+    if isinstance(data.reader, Indices):
+        return (
+            X.reader.read(name, data.points)
+            if not X.has_labels
+            else X.operator.points[X.locate(list(data.nodes))]
+        )
+    points = data.points
+    if X.columns and data.columns and X.columns != data.columns:
+        if sorted(X.columns) != sorted(set(data.columns)):
+            raise ValueError(f"{name} must have the columns {list(X.columns)}; got {list(data.columns)}.")
+        points = points[:, [data.columns.index(column) for column in X.columns]]
+    return X.reader.read(name, points)
+
+
+def as_numbers(operator: Operator, block: Array) -> Array:
+    """An operator's answers as plain numbers, in place."""
+    block = np.asarray(block, dtype=np.float64)
+    if isinstance(fitted := unviewed(operator)[0], Tiers):
+        fitted.check_range(block)
+    return operator.unit.convert(block)
+
+
+def relearned(X: MetricMeasureSpace, metric: Metric, kept: Array, weights: Any) -> MetricMeasureSpace:
+    """The points of X at `kept`, with their labels, under a metric that is fitted to them alone."""
+    reader = X.reader.refitted(unviewed(X.operator)[1][kept])
+    return MetricMeasureSpace._of(reader, X.operator.points[kept], metric, weights)
+
+
+class Recipe(NamedTuple):
+    """What a space can be built from again. `kept` and `unit` are those of a view, or None."""
+
+    reader: Reader
+    points: Rows
+    metric: Metric
+    kept: Array | None
+    unit: Unit | None
+    weights: Array
+
+    @classmethod
+    def of(cls, X: MetricMeasureSpace) -> "Recipe":
+        fitted, kept = unviewed(X.operator)
+        if fitted is X.operator:
+            return cls(X.reader, fitted.points, X.fitted_metric, None, None, X.weights)
+        return cls(X.reader, fitted.points, X.fitted_metric, kept, X.operator.unit, X.weights)
+
+    def build(self) -> MetricMeasureSpace:
+        space = MetricMeasureSpace._of(self.reader, self.points, self.metric, None)
+        view = self.kept is not None and self.unit is not None and View(space.operator, self.kept, self.unit)
+        return space._replace(view or space.operator, self.weights)

@@ -50,7 +50,7 @@ SPACES = {
         np.c_[points, points.sum(axis=1) % 3], mm.Wasserstein(Space([[0, 0], [1, 2], [3, 0]]))
     ),
     "samples": lambda points: Space.from_samples([[[a, b], [b, 0], [0, 0]] for a, b in points], p=1),
-    "sphere": _under(mm.Spherical()),
+    "sphere": _under(mm.Spherical(directions=True)),
     "torus": _under(mm.FlatTorus(7)),
-    "population": _under(mm.PopulationFermat(mm.Spherical(), slope)),
+    "population": _under(mm.PopulationFermat(mm.Spherical(directions=True), slope)),
 }

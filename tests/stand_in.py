@@ -20,6 +20,8 @@ from cupy.cuda import compiler
 from cupyx.jit import _compile, _cuda_typerules, _cuda_types
 
 tape = None
+current = 0
+launches = []
 cubins = {}
 
 
@@ -31,6 +33,7 @@ def unwrap(value):
     if isinstance(value, list | tuple):
         return type(value)(map(unwrap, value))
     assert not isinstance(value, np.ndarray), "a host array in a device operation"
+    assert not isinstance(value, Array) or value.device.id == current, "an array on another GPU"
     return value.host if isinstance(value, Array) else value
 
 
@@ -56,19 +59,21 @@ class Array(np.lib.mixins.NDArrayOperatorsMixin):
     __module__ = "cupy"
 
     def __init__(self, host):
-        self.host = host
+        self.host, self.device = host, types.SimpleNamespace(id=current)
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __array_ufunc__(self, ufunc, method, *args, **options):
         assert hasattr(cupy, ufunc.__name__)
-        if ufunc is np.matmul:
-            outside_graph("cuBLAS")
+        assert ufunc is not np.matmul, "cuBLAS, which the dev extra lacks and a graph refuses"
         return compute(getattr(ufunc, method), *args, **options)
 
     def __array_function__(self, function, _, args, options):
         theirs = getattr(cupy, function.__name__)
+        assert function not in (np.dot, np.tensordot, np.einsum), "cuBLAS"
+        if function in (np.concatenate, np.hstack, np.vstack, np.stack, np.column_stack) and len(args[0]) > 8:
+            outside_graph("an upload of the pointers to more than eight arrays")
         if inspect.isfunction(theirs):
             inspect.signature(theirs).bind(*args, **options)
         else:  # A compiled function gives its signature in the first line of its docstring.
@@ -107,8 +112,20 @@ class Array(np.lib.mixins.NDArrayOperatorsMixin):
 def asarray(array):
     if isinstance(array, Array):
         return array
+    if hasattr(array, "__cuda_array_interface__"):
+        return array.viewed
     outside_graph("a copy to the device")
     return Array(np.array(array))
+
+
+@contextlib.contextmanager
+def on_gpu(number):
+    global current
+    before, current = current, number
+    try:
+        yield
+    finally:
+        current = before
 
 
 class Stream(contextlib.nullcontext):
@@ -132,10 +149,11 @@ module = types.SimpleNamespace(
     get_default_memory_pool=lambda: types.SimpleNamespace(free_bytes=lambda: 0),
     cuda=types.SimpleNamespace(
         Stream=Stream,
+        Device=on_gpu,
         MemoryPool=lambda: types.SimpleNamespace(malloc=None),
         using_allocator=contextlib.nullcontext,
         runtime=types.SimpleNamespace(
-            memGetInfo=lambda: (2**14, 2**14)
+            memGetInfo=lambda: (2**14, 2**14), getDeviceCount=lambda: 2, getDevice=lambda: current
         ),  # So little that every job is cut in blocks.
     ),
 )
@@ -208,4 +226,5 @@ def launch(kernel, grid, block, args):
         for x in args
     )
     compile_for_sm_90(kernel._func, signature)
+    launches.append((kernel._func.__name__, args[0].dtype.name))
     write(lambda: emulate(kernel, grid, block, args))

@@ -2,6 +2,8 @@
 
 import math
 import numbers
+import sys
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -24,6 +26,20 @@ def check_number(name: str, value: Any, minimum: float | None = None) -> float:
             return number
     wanted = "above 0" if minimum is None else f"of at least {minimum:g}"
     raise ValueError(f"{name} must be a finite number {wanted}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_ | int) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in the package this is."""
+    frame, level = sys._getframe(1), 2
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("mmspace."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:

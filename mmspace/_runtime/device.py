@@ -1,13 +1,16 @@
 """The GPU, through CuPy, which is imported only when it is asked for."""
 
+import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from mmspace._runtime.checks import check_choice
 from mmspace._runtime.types import Array
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 @functools.cache
@@ -30,22 +33,64 @@ def cupy() -> Any:
 
 
 def on_device(array: Any) -> bool:
-    return type(array).__module__.partition(".")[0] == "cupy"
+    """Whether it is CuPy's array, or another that CuPy can view. PyTorch's tensors are read through the host."""
+    package = type(array).__module__.partition(".")[0]
+    return package == "cupy" or (
+        package not in ("numpy", "torch") and hasattr(array, "__cuda_array_interface__")
+    )
+
+
+def present(gpu: int | None) -> int | None:
+    """The number of a GPU, or None if this machine lacks it, as after unpickling."""
+    with contextlib.suppress(RuntimeError):
+        if gpu is not None and gpu < cupy().cuda.runtime.getDeviceCount():
+            return gpu
+    return None
+
+
+def gpu_of(*inputs: Any) -> int | None:
+    """The GPU of the first input that has one: an array, or a space or matching that remembers it."""
+    for data in inputs:
+        gpu = cupy().asarray(data).device.id if on_device(data) else getattr(data, "cuda_device", None)
+        if isinstance(gpu, int):
+            return gpu
+    return None
+
+
+def on_their_gpu(function: F) -> F:
+    """Run `function` with the GPU of its arguments as the current one."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        gpu = gpu_of(*arguments, *options.values())
+        with contextlib.nullcontext() if gpu is None else cupy().cuda.Device(gpu):
+            return function(*arguments, **options)
+
+    return cast(F, run)
+
+
+def current_gpu() -> int:
+    return int(cupy().cuda.runtime.getDevice())
 
 
 def uses_cuda(device: str | None, *inputs: Any) -> bool:
-    """None follows the inputs: arrays, or spaces, which remember where their points came from."""
+    """None follows the inputs."""
     if device is None:
-        return any(on_device(data) or getattr(data, "_from_device", False) for data in inputs)
+        return gpu_of(*inputs) is not None
     return check_choice("device", device, ("cpu", "cuda")) == "cuda" and bool(cupy())
 
 
 def to_host(array: Any) -> Any:
-    return array.get() if on_device(array) else array
+    return cupy().asarray(array).get() if on_device(array) else array
 
 
 def place(array: Array, cuda: bool) -> Array:
     return cupy().asarray(array) if cuda else to_host(array)
+
+
+def weighted_sum(rows: Array, table: Array, cols: Array) -> float:
+    """``rows @ table @ cols``. On the GPU it does without cuBLAS, which nothing else needs."""
+    return float(((table * cols).sum(axis=1) * rows).sum() if on_device(table) else rows @ table @ cols)
 
 
 def device_entries(bytes_each: int) -> int:

@@ -21,9 +21,31 @@ def column_names(data: Any) -> Columns:
     return tuple(map(str, data.columns)) if hasattr(data, "columns") else None
 
 
-def row_labels(data: Any) -> tuple[Any, ...] | None:
-    """The index of a DataFrame or Series, unless it repeats a label."""
-    return tuple(data.index.tolist()) if hasattr(data, "iloc") and data.index.is_unique else None
+def plain(data: Any) -> Any:
+    """A tensor, or an array on the GPU, as NumPy's or SciPy's on the host. Other data are left as they are."""
+    if isinstance(data, list | tuple) and len(data) and hasattr(data[0], "detach"):
+        return [plain(part) for part in data]
+    if not hasattr(data, "detach"):
+        return to_host(data)
+    tensor = data.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.float()
+    if "sparse" not in str(tensor.layout):
+        return tensor.numpy(force=True)
+    tensor = tensor.to_sparse_coo().coalesce()
+    return sparse.coo_array((tensor.values().numpy(), tuple(tensor.indices().numpy())), tuple(tensor.shape))
+
+
+def refuse_containers(name: str, data: Any) -> None:
+    """Name the way out for the objects that hold points, or a space, but are not an array of them."""
+    for attribute, kind, advice in (
+        ("obsm", "an AnnData object", f"Pass {name}.X, or an entry of {name}.obsm"),
+        ("is_directed", "a graph", "Use MetricMeasureSpace.from_graph"),
+        ("faces", "a mesh", f"Use MetricMeasureSpace.from_mesh, or pass {name}.vertices"),
+        ("pushforward", "a space", f"Pass {name}.points"),
+    ):
+        if hasattr(data, attribute) and not hasattr(data, "iloc"):
+            raise ValueError(f"{name} is {kind}, not an array. {advice}.")
 
 
 def _position(index: Any, columns: Columns) -> str:
@@ -34,7 +56,10 @@ def _position(index: Any, columns: Columns) -> str:
 
 def as_floats(name: str, data: Any) -> Array:
     """A new C-ordered float64 array of finite numbers."""
-    data = to_host(data)
+    refuse_containers(name, data)
+    if hasattr(data, "iloc") and data.ndim == 1 and len(data) and np.ndim(data.iloc[0]):
+        data = data.tolist()
+    data = plain(data)
     if sparse.issparse(data):
         reserve(8 * np.prod(data.shape, dtype=float), f"A dense copy of {name}")
         data = data.toarray()
@@ -45,7 +70,9 @@ def as_floats(name: str, data: Any) -> Array:
     try:
         raw = np.asarray(data)
     except ValueError as error:
-        raise ValueError(f"{name} must have rows of one length: {error}") from error
+        raise ValueError(
+            f"{name} must have rows of one length. Other points need a function as their metric."
+        ) from error
     if raw.ndim == 0:
         raise ValueError(f"{name} must be an array, a list or a DataFrame of numbers; got {data!r}.")
     if raw.dtype.kind not in "biufOUS":
@@ -54,7 +81,10 @@ def as_floats(name: str, data: Any) -> Array:
         for index, entry in np.ndenumerate(np.asarray(data, dtype=object)):
             if isinstance(entry, str | bytes | complex) or not hasattr(entry, "__float__"):
                 where = _position(index, column_names(data))
-                raise ValueError(f"{name} must hold numbers, but {where} is {entry!r}. Drop or encode it.")
+                raise ValueError(
+                    f"{name} must hold numbers, but {where} is {entry!r}. Drop or encode it, or measure "
+                    "with a function."
+                )
     values = raw.astype(np.float64, order="C")
     if not np.isfinite(values).all():
         index = tuple(np.argwhere(~np.isfinite(values))[0])
@@ -73,6 +103,23 @@ def as_points(name: str, data: Any) -> Array:
     if not points.size:
         raise ValueError(f"{name} has no {'columns' if len(points) else 'rows'}; give at least one.")
     return points
+
+
+def as_sparse_rows(name: str, data: Any) -> sparse.csr_array:
+    """A new float64 matrix of finite numbers, with its entries in order and no zeros among them."""
+    if data.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers; got dtype {data.dtype}. Convert it first.")
+    rows = sparse.csr_array(data if data.ndim == 2 else data.reshape(1, -1), copy=True).astype(
+        np.float64, copy=False
+    )
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    if len(bad := np.flatnonzero(~np.isfinite(rows.data))):
+        where = _position(
+            (np.searchsorted(rows.indptr, bad[0], side="right") - 1, rows.indices[bad[0]]), None
+        )
+        raise ValueError(f"{name} must be finite, but {where} is {rows.data[bad[0]]}. Drop or fill it.")
+    return rows
 
 
 def as_new_points(name: str, data: Any, dim: int, columns: Columns = None) -> Array:
@@ -116,7 +163,7 @@ def as_indices(name: str, data: Any, size: int) -> Array:
     """Indices into `size` points, from integers, a boolean mask, a slice, or None for all."""
     if data is None or isinstance(data, slice):
         return np.arange(*(data or slice(None)).indices(size))
-    indices = np.atleast_1d(np.asarray(to_host(data)))
+    indices = np.atleast_1d(np.asarray(plain(data)))
     if indices.dtype == bool and indices.shape == (size,):
         return np.flatnonzero(indices)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
@@ -127,5 +174,7 @@ def as_indices(name: str, data: Any, size: int) -> Array:
     indices = indices.astype(np.int64)
     outside = (indices < -size) | (indices >= size)
     if outside.any():
-        raise ValueError(f"{name} holds the index {indices[outside][0]}, but there are {size} points.")
+        raise ValueError(
+            f"{name} holds the index {indices[outside][0]}, but there are {size} points. For labels, see locate."
+        )
     return indices % size

@@ -4,6 +4,8 @@ import functools
 import threading
 from typing import Any
 
+from mmspace._runtime.checks import check_flag
+
 
 @functools.cache
 def _bar_class() -> Any:
@@ -19,4 +21,4 @@ def progress_bar(total: int | None, label: str, progress: bool | None) -> Any:
     """A tqdm bar. With ``progress=None`` it appears after two seconds, in terminals and notebooks only."""
     if progress is None:
         return _bar_class()(total=total, desc=label, disable=None, delay=2, leave=False)
-    return _bar_class()(total=total, desc=label, disable=not progress)
+    return _bar_class()(total=total, desc=label, disable=not check_flag("progress", progress))

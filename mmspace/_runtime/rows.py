@@ -1,10 +1,67 @@
 """Merging and thinning the rows of a point set, whatever their order."""
 
-from typing import NamedTuple
+import hashlib
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from mmspace._runtime.types import Array
+
+Rows: TypeAlias = Any
+"""Points as an operator holds them: an (n, d) float64 array, or `Items`."""
+
+
+def digest(*parts: Array | bytes) -> bytes:
+    return hashlib.blake2b(
+        b"".join(p if isinstance(p, bytes) else p.tobytes() for p in parts), digest_size=16
+    ).digest()
+
+
+def _key(item: Any) -> bytes:
+    """A digest of the contents of text, numbers, arrays and their containers. Other objects differ from all others."""
+    kind = type(item).__name__.encode()
+    if isinstance(item, str | bytes | numbers.Number):
+        return digest(kind, repr(item).encode())
+    if isinstance(item, np.ndarray) and item.dtype.kind != "O":
+        return digest(repr((item.shape, item.dtype)).encode(), item)
+    if isinstance(item, list | tuple | set | frozenset | np.ndarray):
+        keys = list(map(_key, item))
+        return digest(kind, *(sorted(keys) if isinstance(item, set | frozenset) else keys))
+    return digest(kind, str(id(item)).encode())
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """Points that are not the rows of a dense array: sparse rows, or objects. Equal ones have equal keys."""
+
+    items: Any
+    keys: Array
+
+    @classmethod
+    def of_sparse(cls, rows: sparse.csr_array) -> "Items":
+        pieces = (np.split(part, rows.indptr[1:-1]) for part in (rows.indices.astype(np.int64), rows.data))
+        return cls(rows, np.array(list(map(digest, *pieces)), dtype="S16")[: rows.shape[0]])
+
+    @classmethod
+    def of_objects(cls, objects: Sequence[Any]) -> "Items":
+        return cls(np.fromiter(objects, dtype=object), np.array(list(map(_key, objects)), dtype="S16"))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, indices: Array | slice) -> "Items":
+        return Items(self.items[indices], self.keys[indices])
+
+
+def joined(pieces: Sequence[Rows]) -> Rows:
+    if not isinstance(pieces[0], Items):
+        return np.concatenate(pieces)
+    stack = sparse.vstack if sparse.issparse(pieces[0].items) else np.concatenate
+    return Items(stack([piece.items for piece in pieces]), np.concatenate([piece.keys for piece in pieces]))
 
 
 class Merged(NamedTuple):
@@ -18,8 +75,10 @@ class Merged(NamedTuple):
         return np.bincount(self.inverse, weights, len(self.first))
 
 
-def merge_copies(points: Array) -> Merged:
+def merge_copies(points: Rows) -> Merged:
     """Group equal rows. Each group is named by its lowest index."""
+    if isinstance(points, Items):
+        return Merged(*np.unique(points.keys, return_index=True, return_inverse=True)[1:])
     order = np.argsort(points[:, 0], kind="stable")
     leading = points[order, 0]
     fresh = np.ones(len(points), dtype=bool)
@@ -30,6 +89,13 @@ def merge_copies(points: Array) -> Merged:
     inverse = np.empty_like(order)
     inverse[order] = np.cumsum(fresh) - 1
     return Merged(order[fresh], inverse)
+
+
+def find_rows(sample: Rows, new: Rows) -> Array:
+    """The index in `sample` of each row of `new`, or -1."""
+    merged = merge_copies(joined([sample, new]))
+    found = merged.first[merged.inverse[len(sample) :]]
+    return np.where(found < len(sample), found, -1)
 
 
 def sorted_order(points: Array) -> Array:

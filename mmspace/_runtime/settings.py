@@ -1,11 +1,9 @@
 """The thread count and the memory budget."""
 
-import os
 from dataclasses import dataclass
 
-import numba
-
 from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.machine import usable_cores, usable_memory
 
 
 @dataclass
@@ -14,10 +12,7 @@ class _Settings:
     memory_budget: float
 
 
-settings = _Settings(
-    n_threads=numba.config.NUMBA_NUM_THREADS,
-    memory_budget=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2,
-)
+settings = _Settings(n_threads=usable_cores(), memory_budget=usable_memory() / 2)
 
 
 class configure:
@@ -29,7 +24,8 @@ class configure:
         Threads to work on. The default is ``NUMBA_NUM_THREADS``, or else every core that the process
         may use. Results do not depend on it.
     memory_budget
-        The most bytes that one request may allocate. The default is half of the machine's memory.
+        The most bytes that one request may allocate. The default is half of what the machine, a container
+        and ``ulimit`` allow when mmspace is imported.
 
     Examples
     --------

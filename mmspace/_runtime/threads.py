@@ -4,6 +4,7 @@ Callers cut their work into pieces that do not depend on the thread count and co
 order, so the answer does not depend on it either.
 """
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -57,7 +58,8 @@ def _reset_in_child() -> None:
     _state = _State()
 
 
-os.register_at_fork(after_in_child=_reset_in_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)
 
 
 @contextlib.contextmanager
@@ -98,13 +100,18 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bo
     if not threaded or len(items) < 2:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting, outer = iter(range(len(items))), getattr(_worker, "failures", ())
+    # A deque hands each item out once, even without the GIL. Each thread stops at one of the Nones.
+    n_threads = min(settings.n_threads, len(items))
+    waiting, outer = (
+        collections.deque([*range(len(items)), *[None] * n_threads]),
+        getattr(_worker, "failures", ()),
+    )
     failures: list[BaseException] = []
 
     def work() -> None:
         before, _worker.failures = getattr(_worker, "failures", ()), (*outer, failures)
         try:
-            for i in waiting:
+            while (i := waiting.popleft()) is not None:
                 checkpoint()
                 results[i] = function(items[i])
         except BaseException as error:
@@ -119,7 +126,11 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bo
         work()
 
     with serial_blas():
-        helpers = [_state.pool.submit(help_out) for _ in range(min(settings.n_threads, len(items)) - 1)]
+        helpers = []
+        # Once the main thread has ended, or at the limit on threads, the pool refuses and the caller works alone.
+        with contextlib.suppress(RuntimeError):
+            for _ in range(n_threads - 1):
+                helpers.append(_state.pool.submit(help_out))
         try:
             work()
             for future in helpers:

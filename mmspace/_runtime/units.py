@@ -60,6 +60,8 @@ class Unit:
                     np.ldexp(values * self.factor, self.exponent, out=values)
                 elif (scale := math.ldexp(self.factor, self.exponent)) != 1:
                     values *= scale
+            if not isinstance(values, np.ndarray) and self.log2 > 0 and not np.isfinite(values).all():
+                raise FloatingPointError  # The GPU raises nothing by itself.
         except FloatingPointError:
             raise ValueError(
                 f"Values on a scale of 1e{self._split()[1] * math.log10(2):+.0f} do not fit in float64. Work "

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.device import to_host
-from mmspace._runtime.inputs import as_floats
+from mmspace._runtime.inputs import as_floats, plain
+from mmspace._runtime.labels import holds_labels
 from mmspace._runtime.types import Array
 from mmspace.alignment.known import read_pairs
-from mmspace.space import MetricMeasureSpace
+from mmspace.space import MetricMeasureSpace, as_positions, in_order
 
 
 class Init(NamedTuple):
@@ -23,6 +23,9 @@ class Init(NamedTuple):
     @classmethod
     def read(cls, init: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> "Init":
         """From a result, an index map, a tuple of maps both ways, or a coupling."""
+        init = plain(init)
+        if hasattr(init, "iloc") and init.ndim == 2:
+            init = in_order("the columns of init", in_order("init", init, X).T, Y).T
         shape, plan, f, g = (len(X), len(Y)), None, None, None
         if isinstance(init, Mapping):
             pairs, f = read_pairs(init, (X, Y)), np.full(len(X), -1)
@@ -48,7 +51,7 @@ class Init(NamedTuple):
                 "init must be an Alignment, an earlier result, an index map, a tuple (f, g) or a coupling; "
                 f"got {init!r}."
             )
-        f, g = (None if h is None else _index_map(h, *sizes) for h, sizes in ((f, shape), (g, shape[::-1])))
+        f, g = (None if h is None else _index_map(h, *spaces) for h, spaces in ((f, (X, Y)), (g, (Y, X))))
         if plan is None:
             assert f is not None
             mapped = np.flatnonzero(f >= 0)
@@ -57,8 +60,9 @@ class Init(NamedTuple):
         return cls(plan, _heaviest(plan) if f is None else f, _heaviest(plan.T) if g is None else g)
 
 
-def _index_map(h: Any, size: int, targets: int) -> Array:
-    h = np.asarray(to_host(h))
+def _index_map(h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
+    h, size, targets = plain(in_order("init", h, X) if hasattr(h, "iloc") else h), len(X), len(Y)
+    h = as_positions("init", h, Y) if Y.has_labels and holds_labels(h) else np.asarray(h)
     if h.shape != (size,) or h.dtype.kind not in "iu":
         raise ValueError(
             f"A map in init must hold one integer for each of {size} points; got shape {h.shape} and dtype {h.dtype}."

@@ -1,15 +1,14 @@
 """What the user already knows about two spaces: pairs, labels and features, read and checked."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.device import to_host
-from mmspace._runtime.inputs import as_new_points, as_points, column_names
+from mmspace._runtime.checks import check_flag
+from mmspace._runtime.inputs import as_new_points, as_points, column_names, plain
 from mmspace._runtime.types import Array
 from mmspace.alignment.side import Side
-from mmspace.space import MetricMeasureSpace
+from mmspace.space import MetricMeasureSpace, as_positions, in_order
 
 Spaces = tuple[MetricMeasureSpace, MetricMeasureSpace]
 
@@ -26,13 +25,11 @@ class Known(NamedTuple):
     def read(
         cls, spaces: Spaces, pairs: Any = None, labels: Any = None, features: Any = None, partial: Any = False
     ) -> "Known":
-        if not isinstance(partial, bool | np.bool_):
-            raise ValueError(f"partial must be True or False; got {partial!r}.")
         return cls(
             np.empty((0, 2), dtype=np.int64) if pairs is None else read_pairs(pairs, spaces),
             None if labels is None else _labels(labels, spaces),
             None if features is None else _features(features, spaces),
-            bool(partial),
+            check_flag("partial", partial),
         )
 
     @property
@@ -59,33 +56,6 @@ def is_missing(label: Any) -> bool:
     return label is None or not (same is True or same is np.True_)
 
 
-def in_order(name: str, data: Any, space: MetricMeasureSpace) -> Any:
-    """One entry for each point. A mapping goes by the points' labels, and so does an index if the space has labels."""
-    if isinstance(data, Mapping):
-        nodes = space.nodes
-        if strangers := data.keys() - set(nodes):
-            raise ValueError(f"{name} names {next(iter(strangers))!r}, which is not a point of its space.")
-        return [data.get(node) for node in nodes]
-    if (not hasattr(data, "__len__") and not hasattr(data, "shape")) or isinstance(data, str):
-        raise ValueError(f"{name} must have an entry for each of {len(space)} points; got {data!r}.")
-    if hasattr(data, "iloc") and data.index.is_unique and space.has_labels:
-        nodes = space.nodes
-        positions = data.index.get_indexer(list(nodes))
-        if positions.min() >= 0:
-            return data.iloc[positions]
-        if not np.array_equal(
-            data.index, np.arange(len(data))
-        ):  # One that only counts the rows names nothing.
-            if (positions >= 0).sum() < len(data):
-                raise ValueError(f"The index of {name} lacks the point {nodes[positions.argmin()]!r}.")
-            return data.reindex(list(nodes))
-    if np.ma.is_masked(data):
-        data = data.filled(np.nan) if data.dtype.kind == "f" else np.where(data.mask, None, data.data)
-    if (size := data.shape[0] if hasattr(data, "shape") else len(data)) != len(space):
-        raise ValueError(f"{name} must have an entry for each of {len(space)} points; got {size}.")
-    return to_host(data)
-
-
 def _one_for_each(name: str, data: Any, spaces: Spaces) -> list[Any]:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError(f"{name} must be a pair: ({name} of X, {name} of Y). Got {type(data).__name__}.")
@@ -101,12 +71,17 @@ def read_pairs(pairs: Any, spaces: Spaces) -> Array:
                 if label not in lookup:
                     raise ValueError(f"pairs names {label!r}, which is not a point of {name}.")
         pairs = [(lookups[0][first], lookups[1][second]) for first, second in items]
-    array = np.asarray(list(pairs) if isinstance(pairs, zip | set) else to_host(pairs), dtype=object)
+    array = np.asarray(list(pairs) if isinstance(pairs, zip | set) else plain(pairs), dtype=object)
     if not array.size:
         return np.empty((0, 2), dtype=np.int64)
     whole = all(
         isinstance(entry, int | float | np.number) and float(entry).is_integer() for entry in array.flat
     )
+    if array.ndim == 2 and array.shape[1] == 2 and not whole and any(space.has_labels for space in spaces):
+        array, whole = (
+            np.column_stack([as_positions("pairs", list(c), space) for c, space in zip(array.T, spaces)]),
+            True,
+        )
     if array.ndim != 2 or array.shape[1] != 2 or not whole:
         raise ValueError(
             "pairs must be a (k, 2) array of whole positions, or a mapping from labels of X to labels of Y; "

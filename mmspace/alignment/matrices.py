@@ -10,19 +10,9 @@ from scipy import sparse
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
-from mmspace.metrics.sets import Distinct
+from mmspace.metrics.copies import Distinct
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Plan
-
-ZERO = 1e-12
-"""A value below this share of the diameter is rounding."""
-
-GAP = 1e-9
-"""Bounds that are this near, relative to their size, have met."""
-
-
-def bounds_meet(lower: float, upper: float) -> bool:
-    return bool(upper <= lower * (1 + GAP) + ZERO)
 
 
 class Problem(NamedTuple):
@@ -68,19 +58,20 @@ class Matrices:
             8 * (3 * n * n + 3 * m * m + tables * n * m),
             f"Comparing spaces of {n} and {m} points on their matrices",
         )
-        x, y = (Distinct.of(Z.operator, Z.weights, massless=massless, merge=merge) for Z in (X, Y))
-        sizes = [
-            Z.operator.unit.log2 + math.log2(top) for Z, z in ((X, x), (Y, y)) if (top := z.matrix.max())
-        ]
-        unit = Unit(exponent=math.ceil(max(sizes, default=0)))
+        x, y = (
+            Distinct.of(Z.operator, Z.weights, massless=massless, tags=None if merge else Z.operator.indices)
+            for Z in (X, Y)
+        )
         A, B = (
-            np.ascontiguousarray(
-                z.matrix * float(Z.operator.unit / unit) if len(z.matrix) > 1 else z.matrix, dtype=np.float64
-            )
+            np.ascontiguousarray(Z.operator.matrix_of(z.points), dtype=np.float64)
             for Z, z in ((X, x), (Y, y))
         )
+        sizes = [Z.operator.unit.log2 + math.log2(top) for Z, D in ((X, A), (Y, B)) if (top := D.max())]
+        unit = Unit(exponent=math.ceil(max(sizes, default=0)))
+        for Z, D in (X, A), (Y, B):
+            D *= float(Z.operator.unit / unit) if len(D) > 1 else 0
         return cls(
-            Problem(A, x.weights, B, y.weights), unit, (X, Y), (x.points, y.points), (x.position, y.position)
+            Problem(A, x.masses, B, y.masses), unit, (X, Y), (x.points, y.points), (x.positions, y.positions)
         )
 
     def lift(self, f: Array, side: int = 0) -> Array:

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from mmspace._runtime.inputs import frozen
 from mmspace._runtime.types import Array
-from mmspace.alignment.known import in_order, label_codes
+from mmspace.alignment.known import label_codes
 from mmspace.alignment.rounding import balanced
 from mmspace.alignment.side import Side
-from mmspace.space import MetricMeasureSpace
+from mmspace.space import MetricMeasureSpace, in_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,17 +8,20 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from mmspace._runtime.rows import merge_copies, stratified
+from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace.metrics.base import Operator
+from mmspace.metrics.copies import Distinct
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.graph import PathLength
 from mmspace.metrics.landmarks import farthest_points
 from mmspace.metrics.mesh import MeshLength, triangulated
 from mmspace.metrics.pairwise import Pairwise
-from mmspace.metrics.view import View
+from mmspace.metrics.readers import Coordinates
+from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.view import unviewed
 from mmspace.paths.graph import undirected
 from mmspace.space import MetricMeasureSpace
 
@@ -60,15 +63,10 @@ class Side:
     @classmethod
     def of(cls, space: MetricMeasureSpace, tags: Array | None = None) -> "Side":
         """Copies whose rows of `tags` differ stay apart. The order does not depend on that of the points."""
-        massive, rows = np.flatnonzero(space.weights), space.operator.points
-        if tags is not None:
-            rows = np.column_stack([merge_copies(rows).inverse, tags])
-        merged = merge_copies(rows[massive])
-        points, positions = massive[merged.first], np.zeros(len(space), dtype=np.int64)
-        if len(massive) < len(space):
-            positions = space.operator.nearest(points)[0]
-        positions[massive] = merged.inverse
-        return cls(space, points, positions, merged.total(space.weights[massive]))
+        points, positions, masses = Distinct.of(space.operator, space.weights, massless=False, tags=tags)
+        if positions.min() < 0:
+            positions = np.where(positions < 0, space.operator.nearest(points)[0], positions)
+        return cls(space, points, positions, masses)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -83,7 +81,7 @@ class Side:
             return EuclideanOperator(self.coordinates[self.positions])
         # A kernel's distance is a function of the Euclidean one, which tells far pairs apart better.
         operator = self.space.operator
-        ambient = operator.ambient()
+        ambient = ambient_of(operator)
         return EuclideanOperator(operator.points) if ambient and ambient.kernel else operator
 
     def distances(self, rows: Array, cols: Array) -> Array:
@@ -98,7 +96,8 @@ class Side:
     def vectors(self) -> Array | None:
         """The points' coordinates, if the distance follows from their inner products."""
         if self.coordinates is not None or not (
-            self.space.operator.ambient() or self.space.metric in _ANGULAR
+            ambient_of(self.space.operator)
+            or (self.space.metric in _ANGULAR and isinstance(self.space.reader, Coordinates))
         ):
             return self.coordinates
         points = self.space.operator.points[self.points]
@@ -132,7 +131,7 @@ class Side:
             self,
             matrix=None,
             is_denoised=True,
-            coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300) ** 1,
+            coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300),
         )
 
     def rim(self, size: int) -> Subset:
@@ -147,9 +146,8 @@ class Side:
 
     def _renumbered(self, corners: Array) -> Array:
         """Rows of the metric's own point numbers, as positions. A view's missing points become -1."""
-        operator = self.space.operator
-        kept = operator.kept if isinstance(operator, View) else operator.indices
-        lookup = np.full(len(operator.parent if isinstance(operator, View) else operator), -1)
+        fitted, kept = unviewed(self.space.operator)
+        lookup = np.full(len(fitted), -1)
         lookup[kept] = np.where(self.space.weights > 0, self.positions, -1)
         return lookup[corners]
 

@@ -1,32 +1,36 @@
 """k-barycentres of measures, by Lloyd's method on exact transport costs."""
 
 import functools
-import warnings
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number, check_rng
+from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.powers import power_mean
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.proofs import Request
+from mmspace._runtime.rows import merge_copies
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.ties import first_least
-from mmspace._runtime.types import TIE, Array, ConvergenceWarning, Seed
+from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.solve import kmeans
 from mmspace.medoids.search import quick_centers
-from mmspace.metrics.measures import Measure, as_column, to_masses
-from mmspace.metrics.view import View
+from mmspace.metrics.measures import as_items, from_masses, to_masses
+from mmspace.metrics.view import unviewed
 from mmspace.metrics.wasserstein import WassersteinOperator, in_batches, packed
-from mmspace.space import MetricMeasureSpace, check_space
+from mmspace.space import MetricMeasureSpace, as_new_points, as_space
 from mmspace.transport.barycenter import by_linear_program, by_moving, by_proximal_steps
 from mmspace.transport.exact import Measures, wasserstein_pairs
 
 _TABLE = 6 * 10**7
 _PROXIMAL = 4 * 10**6
 _LINEAR = 30_000
+_MOST_TO_PARTITION = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,16 +62,22 @@ class Barycenters:
         return float(self._costs[-1])
 
     @property
+    def lower(self) -> float:
+        """A lower bound on the least cost: the cost if that is proved, and otherwise 0."""
+        return self.cost if self.is_exact else 0.0
+
+    @property
     def history(self) -> Array:
         return np.array([float(cost) for cost in self._costs])
 
     def predict(self, samples: Any) -> Array:
         """The label of each new measure: a row of masses, or a sample of points."""
-        operator, new = _operator_of(self.X)[0], self.X._checked_points("samples", samples)
+        operator, new = _operator_of(self.X)[0], as_new_points("samples", samples, self.X)
         if not len(new):
             return self.labels[:0].copy()
-        centers = as_column(Measure.of(np.flatnonzero(row), row[row > 0]) for row in self.barycenters)[:, 0]
-        return first_least(operator.all_between(operator.metric.measures("samples", new), centers))[0]
+        centers = from_masses("barycenters", self.barycenters, len(operator.ground))
+        exactly = replace(operator.metric, regularization=0).fit(centers)
+        return first_least(exactly.block_to(new, exactly.indices))[0]
 
     def __repr__(self) -> str:
         return (
@@ -77,11 +87,7 @@ class Barycenters:
 
 
 def _operator_of(X: MetricMeasureSpace) -> tuple[WassersteinOperator, Array]:
-    operator, kept = (
-        (X.operator.parent, X.operator.kept)
-        if isinstance(X.operator, View)
-        else (X.operator, X.operator.indices)
-    )
+    operator, kept = unviewed(X.operator)
     if not isinstance(operator, WassersteinOperator):
         raise ValueError(
             f"X must have a Wasserstein metric; got {X.metric!r}. Use from_samples, or mm.kmeans."
@@ -92,7 +98,8 @@ def _operator_of(X: MetricMeasureSpace) -> tuple[WassersteinOperator, Array]:
 class _Table:
     """The measures, the atoms that barycentres may use, and the ground distances from those to all points."""
 
-    def __init__(self, X: MetricMeasureSpace, rng: np.random.Generator) -> None:
+    def __init__(self, X: MetricMeasureSpace, rng: np.random.Generator, deadline: Deadline) -> None:
+        self.deadline = deadline
         operator, kept = _operator_of(X)
         ground, self.p, self.weights = operator.ground, operator.p, X.weights
         self.rows, self.measures = operator.measures[kept], packed(operator.measures[kept])
@@ -172,12 +179,12 @@ class _Lloyd:
         weights, others = table.weights[members] / table.weights[members].sum(), packed(table.rows[members])
         radius = power_mean(self.bounds[members, c], weights, p)
         arguments, center = (table.distances, others, weights, p, radius), None
-        if linear:
-            center = by_linear_program(*arguments)
-            self.solved = center is not None
         if len(members) == 1:
             center = table.snapped(members[0])
-        elif center is None and len(others.atoms) * len(table.atoms) <= _PROXIMAL:
+        elif linear:
+            center = by_linear_program(*arguments, table.deadline)
+            self.solved = center is not None
+        if center is None and len(others.atoms) * len(table.atoms) <= _PROXIMAL:
             center = by_proximal_steps(
                 *arguments, min(steps, steps * 500_000 // (len(others.atoms) * len(table.atoms)) + 20)
             )
@@ -226,12 +233,49 @@ def _seeded(table: _Table, k: int, rng: np.random.Generator) -> Array:
     return np.array(centers)
 
 
+def _best_partition(table: _Table, k: int, radius: float) -> Array | None:
+    """The best barycentres of all, or None if HiGHS fails. Each set of the measures is tried as one cluster."""
+    massive = np.flatnonzero(table.weights)
+    groups = merge_copies(as_items(table.rows[massive]))
+    rows, weights, n = massive[groups.first], groups.total(table.weights[massive]), len(groups.first)
+
+    def solved(subset: int) -> tuple[float, list[Array]] | None:
+        inside = np.array([subset >> i & 1 for i in range(n)], dtype=bool)
+        members, masses = rows[inside], weights[inside]
+        others = packed(table.rows[members])
+        center = by_linear_program(
+            table.distances, others, masses / masses.sum(), table.p, radius, table.deadline
+        )
+        return (
+            None
+            if center is None
+            else (float(masses @ (table.from_center(center, members) / radius) ** table.p), [center])
+        )
+
+    subsets = range(1, 2**n)
+    clusters = {subset: found for subset, found in zip(subsets, parallel_map(solved, subsets)) if found}
+    if len(clusters) < len(subsets):
+        return None
+    best = dict(clusters)
+    for _ in range(k - 1):  # Each round allows one more cluster.
+        for whole in reversed(subsets):
+            splits = (
+                (clusters[part][0] + best[whole ^ part][0], clusters[part][1] + best[whole ^ part][1])
+                for part in range(1, whole)
+                if part & whole == part
+            )
+            best[whole] = min([best[whole], *splits], key=lambda option: option[0])
+    return np.array(best[subsets[-1]][1])
+
+
 def wasserstein_kmeans(
     X: MetricMeasureSpace,
     n_clusters: int,
     *,
     n_init: int | None = None,
     exact: bool = False,
+    linear_programs: bool = False,
+    time_limit: float | None = None,
     max_iter: int = 100,
     tol: float = 1e-3,
     rng: Seed = None,
@@ -250,7 +294,11 @@ def wasserstein_kmeans(
         The number of starts: by default three on small problems, and one on large. Where all the distances are
         cheap, the first is from the best medoids, so the result is no worse than theirs.
     exact
+        Whether to go on to a proof, to HiGHS's tolerance of 1e-6. That takes one cluster, or up to 10 measures.
+    linear_programs
         Whether the last barycentres solve their linear programs at any size. They do up to 30,000 unknowns.
+    time_limit
+        Seconds after which the best barycentres so far are returned. With `exact`, the default is five minutes.
     max_iter, tol
         The most rounds, and the share of its cost that a cluster must gain to be worked on again.
 
@@ -263,17 +311,27 @@ def wasserstein_kmeans(
     >>> b, b.barycenters
     (<Barycenters: 1 of them, cost 3 (exact)>, array([[0., 0., 0., 1., 0.]]))
     """
+    request = Request("wasserstein_kmeans", exact, time_limit)
     k, generator = check_integer("n_clusters", n_clusters), check_rng(rng)
     check_integer("max_iter", max_iter), check_number("tol", tol, 0)
     with serial_blas(), progress_bar(None, "wasserstein_kmeans", progress) as bar:
-        table = _Table(check_space("X", X), generator)
+        table = _Table(
+            X := as_space("X", X), generator, request.deadline_for_highs() if exact else request.deadline
+        )
         unknowns, cheap = len(table.measures.atoms) * len(table.atoms), len(table.measures.atoms) <= 15_000
-        if exact:
+        count = len(merge_copies(as_items(table.rows[table.weights > 0])).first)
+        if exact and count > k and len(table.atoms) < len(table.snap):
+            request.refuse(f"takes a ground of up to {math.isqrt(_TABLE)} points")
+        if exact and count > max(k, _MOST_TO_PARTITION) and k > 1:
+            request.refuse(
+                f"takes one cluster, or up to {_MOST_TO_PARTITION} measures; see linear_programs=True for more"
+            )
+        if exact or linear_programs:
             reserve(500 * unknowns, f"A linear program of {unknowns} unknowns")
 
         def settle(run: _Lloyd, steps: int, linear: bool = False) -> _Lloyd:
             run.stale[:] = True
-            while run.stale.any() and len(run.history) <= max_iter:
+            while run.stale.any() and len(run.history) <= max_iter and not request.deadline.passed:
                 run.advance(steps, linear, tol)
                 bar.update()
             return run
@@ -290,17 +348,29 @@ def wasserstein_kmeans(
             (settle(_Lloyd(table, start(turn)), 100) for turn in range(count if k > 1 else 1)),
             key=lambda run: run.radius,
         )
-        settle(best, 1500, exact or unknowns <= _LINEAR)
-    if not (converged := not best.stale.any()):
-        warnings.warn(
-            f"wasserstein_kmeans was still improving after max_iter={max_iter} rounds.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        settle(best, 1500, exact or linear_programs or unknowns <= _LINEAR)
+        is_exact = not best.radius or (k == 1 and best.solved and len(table.atoms) == len(table.snap))
+        converged = not best.stale.any()
+        if (
+            exact
+            and k > 1
+            and not is_exact
+            and (centers := _best_partition(table, k, best.radius)) is not None
+        ):
+            proved, is_exact = _Lloyd(table, centers), True
+            proved.history[:0] = best.history
+            best = min(best, proved, key=lambda run: run.radius)
+    request.conclude(
+        is_exact, "cannot prove this cost, as HiGHS failed on a linear program", converged=converged
+    )
     used, labels = np.unique(best.labels, return_inverse=True)
     barycenters = np.zeros((len(used), len(table.snap)))
     barycenters[:, table.atoms] = best.centers[used]
-    is_exact = not best.radius or (k == 1 and best.solved and len(table.atoms) == len(table.snap))
     return Barycenters(
-        barycenters, labels, is_exact, converged, X, [Cost.of(X, own, table.p) for own in best.history]
+        barycenters,
+        labels,
+        is_exact,
+        converged or is_exact,
+        X,
+        [Cost.of(X, own, table.p) for own in best.history],
     )

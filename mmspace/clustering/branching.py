@@ -40,6 +40,7 @@ class Brancher:
         self.best, self._k = np.sort(start), len(start)
         paid = costs[start].min(axis=0)
         self.upper = float(paid.sum())
+        self._first_upper = self.upper
         self._grain = _grain(costs)
         # An entry that alone rules a solution out may as well be small, which keeps the sums accurate.
         self._costs = np.minimum(costs, 4 * self.upper * (1 + (within or 0)), out=costs)
@@ -58,6 +59,11 @@ class Brancher:
     @property
     def finished(self) -> bool:
         return all(node.bound > self._enough for node in self._stack)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the best cost has fallen so far that the rounding of the first one could pass for a bound."""
+        return self.upper < 1e-3 * self._first_upper
 
     @property
     def lower(self) -> float:
@@ -85,7 +91,7 @@ class Brancher:
         if node.bound <= self._enough:
             self._stack += self._split(node, root=self.n_nodes == 0)
             self.n_nodes += 1
-        return bool(self._stack) and not self._deadline.passed
+        return bool(self._stack) and not (self._deadline.passed or self.is_stale)
 
     def _split(self, node: _Node, root: bool) -> list[_Node]:
         bound, opened, free, prices = node._replace(prices=node.prices.copy())

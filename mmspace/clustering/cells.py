@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.device import to_host
-from mmspace._runtime.inputs import as_indices
 from mmspace._runtime.powers import power_mean, scaled_sum
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.metrics.sets import farthest
+from mmspace.space import MetricMeasureSpace, as_some_points, as_space
 
 
 class Cost(NamedTuple):
@@ -37,13 +36,6 @@ class Cost(NamedTuple):
             return "beyond float64"
 
 
-def as_centers(name: str, centers: Any, X: MetricMeasureSpace) -> Array:
-    indices = as_indices(name, np.asarray(to_host(centers)), len(X))
-    if not len(indices):
-        raise ValueError(f"{name} is empty; give at least one index.")
-    return indices
-
-
 def kmeans_cost(X: Any, centers: Any, p: float = 2) -> float:
     """``sum_i w_i d(x_i, centers)^p``, for `centers` given as indices.
 
@@ -55,7 +47,7 @@ def kmeans_cost(X: Any, centers: Any, p: float = 2) -> float:
     """
     X = as_space("X", X)
     return float(
-        Cost.of(X, X.operator.nearest(as_centers("centers", centers, X))[1], check_number("p", p, 1))
+        Cost.of(X, X.operator.nearest(as_some_points("centers", centers, X))[1], check_number("p", p, 1))
     )
 
 
@@ -66,7 +58,7 @@ def radius_of(X: MetricMeasureSpace, centers: Array, p: float) -> float:
 
 def hausdorff_of(X: MetricMeasureSpace, S: Array, T: Array) -> float:
     """`hausdorff`, in the operator's unit."""
-    return max(X.operator.farthest(S, T), X.operator.farthest(T, S))
+    return max(farthest(X.operator, S, T), farthest(X.operator, T, S))
 
 
 def hausdorff(X: Any, S: Any, T: Any) -> float:
@@ -79,7 +71,7 @@ def hausdorff(X: Any, S: Any, T: Any) -> float:
     3.0
     """
     X = as_space("X", X)
-    S, T = as_centers("S", S, X), as_centers("T", T, X)
+    S, T = as_some_points("S", S, X), as_some_points("T", T, X)
     return X.operator.unit.number(hausdorff_of(X, S, T))
 
 
@@ -132,7 +124,7 @@ def voronoi(X: Any, centers: Any, delta: float = 0) -> Voronoi:
     [array([0, 1]), array([1, 2, 3])]
     """
     X = as_space("X", X)
-    operator, centers = X.operator, as_centers("centers", centers, X)
+    operator, centers = X.operator, as_some_points("centers", centers, X)
     slack = float(Unit(delta) / operator.unit) if check_number("delta", delta, 0) else 0.0
     labels, nearest = operator.nearest(centers)
     limits, second, cells = (nearest + slack) * (1 + TIE), np.full(len(X), np.inf), []

@@ -9,14 +9,18 @@ import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number, check_rng
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import radius_of, voronoi
 from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import BOUND_UP_TO, kmeans
-from mmspace.gromov.measurements.isometry import Isometry, check_isometry, nearest_by_coordinates
+from mmspace.gromov.measurements.isometry import Isometry, check_isometry, natural_map
+from mmspace.metrics.sets import distances_to_set
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
+
+_MOST_SETS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,11 @@ class KMeansComparison:
     def bound(self) -> float:
         """A bound on `excess`: stretch + shrinkage + covering radius + 2 W_p, plus any gap in the space's proof."""
         r = self.isometry
-        return r.stretch + r.shrinkage + r.covering_radius + 2 * r.measure_gap + self._optimisation_gap
+        # The sum rests on the triangle inequality, which not every space obeys.
+        return max(
+            r.stretch + r.shrinkage + r.covering_radius + 2 * r.measure_gap + self._optimisation_gap,
+            self.excess,
+        )
 
 
 def _minimisers(
@@ -68,7 +76,9 @@ def _minimisers(
         return list(frechet_means(X, p)[:, None]), True, 0.0
     listed: list[Array] = []
     if exact or len(X) <= BOUND_UP_TO:
-        found = list_minimisers(X, k, p, 0, 10_000, deadline, most_nodes=np.inf if exact else 2e5 / len(X))
+        found = list_minimisers(
+            X, k, p, 0, _MOST_SETS, deadline, most_nodes=np.inf if exact else 2e5 / len(X)
+        )
         if found.is_complete:
             return found.centers, True, 0.0
         listed = found.centers
@@ -94,7 +104,7 @@ def _cell_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -
     members, starts = np.concatenate(cells), np.cumsum([0, *map(len, cells[:-1])])
     errors = np.full(len(cells), np.inf)
     for W in _cells(X, true):
-        gaps = X.operator.distances_to_set(X.operator.indices, W)
+        gaps = distances_to_set(X.operator, X.operator.indices, W)
         np.minimum(errors, np.maximum.reduceat(gaps[members], starts), out=errors)
     return float(errors.max())
 
@@ -132,13 +142,17 @@ def compare_kmeans(
     >>> r.center_error, r.cell_error, r.is_exact, r.excess <= r.bound
     (1.0, 0.0, True, True)
     """
+    request = Request("compare_kmeans", exact, time_limit)
     Xn, X = as_space("Xn", Xn), as_space("X", X)
     k, p = check_integer("n_clusters", n_clusters), check_number("p", p, 1)
-    deadline, generator = Deadline(time_limit), check_rng(rng)
-    h, unit = nearest_by_coordinates(Xn, X) if h is None else as_index_map("h", h, Xn, X), X.operator.unit
+    deadline, generator = request.deadline, check_rng(rng)
+    h, unit = natural_map(Xn, X) if h is None else as_index_map("h", h, Xn, X), X.operator.unit
     with serial_blas():
         found, complete, gap = _minimisers(Xn, k, p, exact, deadline, generator)
         true, also_complete, _ = _minimisers(X, k, p, exact, deadline, generator)
+        request.conclude(
+            complete and also_complete, f"lists up to {_MOST_SETS} minimisers, and there are more"
+        )
         mapped = [np.unique(h[S]) for S in found]
         return KMeansComparison(
             unit.number(_center_error(X, mapped, true)),

@@ -1,16 +1,16 @@
 """Every minimiser of the k-means cost."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.checks import check_integer, check_number, warn
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ConvergenceWarning
+from mmspace.clustering.branching import Brancher
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.solve import Solver, clustering_of
 from mmspace.medoids.sites import MatrixSites
@@ -78,9 +78,7 @@ def all_kmeans(
         result = list_minimisers(X, k, p, check_number("tol", tol, 0), max_solutions, deadline, bar)
     if not result.is_complete:
         limit = f"time_limit={time_limit}" if deadline.passed else f"max_solutions={max_solutions}"
-        warnings.warn(
-            f"all_kmeans stopped at {limit}, so its list is not complete.", ConvergenceWarning, stacklevel=2
-        )
+        warn(f"all_kmeans stopped at {limit}, so its list is not complete.", ConvergenceWarning)
     return result
 
 
@@ -95,22 +93,26 @@ def list_minimisers(
     most_nodes: float = np.inf,
 ) -> Minimisers:
     solver = Solver(MatrixSites.of(X.operator, X.weights), k, p, np.random.default_rng(0), deadline)
-    points, best = solver.sites.points, solver.best_of(4, 0, bar)
-    if not best.total[0]:
-        only = clustering_of(X, points[best.centers], p, True)
+    points = solver.sites.points
+
+    def run(brancher: Brancher) -> None:
+        # A list that is cut short then still has minimisers far apart.
+        for _ in range(min(len(points) // 10, 16)):
+            search = solver.search()
+            if len(centers := search.descend(search.seeded()).centers) == len(brancher.best):
+                brancher.offer(centers)
+        while (
+            brancher.advance()
+            and brancher.n_nodes < most_nodes
+            and (len(brancher.found) <= most or len(brancher.listed()) <= most)
+        ):
+            if bar is not None:
+                bar.update()
+
+    brancher = solver.branch(solver.best_of(4, 0, bar), run, tol)
+    if not isinstance(brancher, Brancher):
+        only = clustering_of(X, points[brancher.centers], p, True)
         return Minimisers([only.centers], True, [only._cost])
-    brancher = solver.brancher(best, tol)
-    for _ in range(
-        min(len(points) // 10, 16)
-    ):  # A list that is cut short then still has minimisers far apart.
-        brancher.offer(solver.best_of(1, 0, None).centers)
-    while (
-        brancher.advance()
-        and brancher.n_nodes < most_nodes
-        and (len(brancher.found) <= most or len(brancher.listed()) <= most)
-    ):
-        if bar is not None:
-            bar.update()
     least = clustering_of(X, points[brancher.best], p, True)._cost
     ratios = [
         (cost / brancher.upper, sorted(points[list(centers)].tolist())) for centers, cost in brancher.listed()

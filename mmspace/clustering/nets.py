@@ -8,15 +8,16 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.rows import sorted_order
+from mmspace._runtime.highs import highs
+from mmspace._runtime.proofs import Request
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
+from mmspace.metrics.copies import own_order
 from mmspace.metrics.graph import checked_graph
 from mmspace.metrics.sets import strips
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.space import MetricMeasureSpace, as_space, relearned
 
 
 def _strictly_below(X: MetricMeasureSpace, name: str, distance: float) -> float:
@@ -26,7 +27,7 @@ def _strictly_below(X: MetricMeasureSpace, name: str, distance: float) -> float:
 
 def _farthest_first(X: MetricMeasureSpace, limit: float) -> Array:
     """Points at least `limit` apart, with every other nearer than that to one of them."""
-    operator, order = X.operator, sorted_order(X.operator.points)
+    operator, order = X.operator, own_order(X.operator)
     chosen, gaps = [order[0]], operator.nearest(order[:1])[1]
     while len(far := order[gaps[order] >= limit]):
         # Many of the farthest are thinned on their own matrix, so the whole space is measured once for them all.
@@ -84,10 +85,7 @@ class Net:
         if (count := connected_components(edges, directed=False)[0]) > 1:
             raise ValueError(f"With eps={eps:g} the net's graph has {count} components. Raise eps.")
         X.operator.unit.convert(edges.data)
-        graph = MetricMeasureSpace(X.points, checked_graph(edges, "weight")[1], X.weights)
-        graph._indexed, graph._columns = X._indexed, X._columns
-        graph._labels = X.nodes if X.has_labels and not X._indexed else X._labels
-        return graph
+        return relearned(X, checked_graph(edges, "weight")[1], X.operator.indices, X.weights)
 
 
 def delta_net(X: Any, delta: float) -> Net:
@@ -121,7 +119,7 @@ def covering_number(X: Any, eps: float, *, exact: bool = False, time_limit: floa
     """The fewest points of the space that leave every point at a distance below `eps` from one of them.
 
     The bounds come from nets at eps and 2 eps. Up to 100 points, or with `exact`, SciPy's HiGHS then solves the
-    integer program, for at most `time_limit` seconds.
+    integer program, for at most `time_limit` seconds, or five minutes by default.
 
     Examples
     --------
@@ -131,21 +129,22 @@ def covering_number(X: Any, eps: float, *, exact: bool = False, time_limit: floa
     """
     from scipy.optimize import LinearConstraint, milp
 
-    X = as_space("X", X)
+    request, X = Request("covering_number", exact, time_limit), as_space("X", X)
     limit = _strictly_below(X, "eps", eps)
     centers = _farthest_first(X, limit)
     lower = len(_farthest_first(X, 2 * limit)) if X.operator.obeys_triangle else 1
     if lower < len(centers) and (exact or len(X) <= 100):
         balls, ones = _near_pairs(X, limit), np.ones(len(X))
         balls.data[:] = 1
-        options = {
-            "mip_rel_gap": 0,
-            "time_limit": Deadline(time_limit).left,
+        program = {
+            "c": ones,
+            "integrality": ones,
+            "bounds": (0, 1),
+            "constraints": LinearConstraint(balls, 1),
         }
-        found = milp(
-            ones, integrality=ones, bounds=(0, 1), constraints=LinearConstraint(balls, 1), options=options
-        )
+        found = highs(milp, request.deadline_for_highs(), {"mip_rel_gap": 0}, **program)
         if found.x is not None:
             centers = min(centers, np.flatnonzero(found.x > 0.5), key=len)
             lower = max(lower, int(np.ceil(max(found.mip_dual_bound, 0) - 1e-6)))
+    request.conclude(lower == len(centers))
     return Covering(len(centers), lower, lower == len(centers), centers)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.inputs import as_weights
 from mmspace._runtime.types import Array, Seed
 from mmspace.clustering.cells import radius_of
 from mmspace.clustering.solve import kmeans
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.metrics.sets import finder_of
+from mmspace.space import MetricMeasureSpace, as_masses, as_space
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,9 @@ class Quantization:
 def _neighbour_density(X: MetricMeasureSpace, dim: float) -> Array:
     """The mass of each point's nearest few, over their radius to the `dim`."""
     operator = X.operator
-    distances, near = operator.finder(operator.indices).nearest(operator.indices, max(int(len(X) ** 0.5), 2))
+    distances, near = finder_of(operator, operator.indices).nearest(
+        operator.indices, max(int(len(X) ** 0.5), 2)
+    )
     radii = distances[:, -1] / (distances.max() or 1)
     return (
         np.maximum(X.weights[near].sum(axis=1), X.weights)
@@ -84,7 +86,7 @@ def quantize(
     target = X
     if intrinsic_dim is not None:
         dim = check_number("intrinsic_dim", intrinsic_dim)
-        rho = _neighbour_density(X, dim) if density is None else as_weights("density", density, len(X))
+        rho = _neighbour_density(X, dim) if density is None else as_masses("density", density, X)
         target = X.with_weights(X.weights * (rho / rho.max()) ** (p / dim))
     elif density is not None:
         raise ValueError("density serves Zador's correction, which needs intrinsic_dim too.")

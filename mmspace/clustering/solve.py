@@ -1,6 +1,6 @@
 """`kmeans`."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +10,20 @@ from mmspace._runtime.checks import check_integer, check_number, check_rng
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.powers import power_mean
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import parallel_map, serial_blas
-from mmspace._runtime.types import TIE, Array, ConvergenceWarning, Seed
+from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.branching import Brancher
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.means import search_means
 from mmspace.medoids.search import Search, common_scale
 from mmspace.medoids.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.swaps import Assignment
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.metrics.sets import graph_form
+from mmspace.space import MetricMeasureSpace, as_new_points, as_space
 
 BOUND_UP_TO = 1500
+_SMALLEST = 1e-150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +63,7 @@ class Clustering:
 
     def predict(self, new_points: Any) -> Array:
         """The label of each new point's nearest centre."""
-        new = self.X._checked_points("new_points", new_points)
+        new = as_new_points("new_points", new_points, self.X)
         return self.X.operator.nearest(self.centers, new)[0] if len(new) else self.labels[:0].copy()
 
     def __repr__(self) -> str:
@@ -117,9 +120,34 @@ class Solver:
             list(enumerate(self.search() for _ in range(count))),
             threaded=200 < len(self.sites) <= 20_000,
         )
-        return min((a for a in runs if a is not None), key=lambda a: a.total[0])
+        return self._in_range(min((a for a in runs if a is not None), key=lambda a: a.total[0]))
 
-    def brancher(self, start: Assignment, within: float | None = None) -> Brancher:
+    def _in_range(self, a: Assignment) -> Assignment:
+        """At high powers a cost may underflow or overflow. The search then goes on at the scale of its solution."""
+        while not _SMALLEST < a.total[0] < 1 / _SMALLEST:
+            reach = float(a.distances[0, a.weights > 0].max())
+            if not reach or self._scale == 1 / reach:
+                break
+            self._scale = 1 / reach
+            a = self.descended_from(a.centers)
+        return a
+
+    def descended_from(self, centers: Array) -> Assignment:
+        search = self.search()
+        return search.descend(search.starting_from(centers))
+
+    def branch(
+        self, best: Assignment, run: Callable[[Brancher], None], within: float | None = None
+    ) -> Brancher | Assignment:
+        """A brancher after `run`, which begins again while it is stale; or a solution of no cost."""
+        while best.total[0]:
+            run(brancher := self._brancher(best, within))
+            if not brancher.is_stale:
+                return brancher
+            best = self._in_range(self.descended_from(brancher.best))
+        return best
+
+    def _brancher(self, start: Assignment, within: float | None = None) -> Brancher:
         sites, search = self.sites, self.search()
         assert isinstance(sites, MatrixSites)
         massive = sites.weights > 0
@@ -186,7 +214,8 @@ def kmeans(
     X, k, p = as_space("X", X), check_integer("n_clusters", n_clusters), check_number("p", p, 1)
     auto = isinstance(n_init, str) and n_init == "auto"
     starts = None if auto else check_integer("n_init, unless it is 'auto',", n_init)
-    deadline = Deadline(time_limit)
+    request = Request("kmeans", exact, time_limit)
+    deadline = request.deadline
     with serial_blas(), progress_bar(None, "kmeans", progress) as bar:
         if k == 1:
             result = _one_center(X, p, exact, check_rng(rng), deadline)
@@ -204,11 +233,7 @@ def kmeans(
                 exact,
                 bar,
             )
-    if deadline.passed and not result.is_exact:
-        message = (
-            f"kmeans stopped at time_limit={time_limit} without a proof. The result's lower bound holds."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    request.conclude(result.is_exact)
     return result
 
 
@@ -216,7 +241,7 @@ def _one_center(
     X: MetricMeasureSpace, p: float, exact: bool, rng: np.random.Generator, deadline: Deadline
 ) -> Clustering:
     means = search_means(
-        X, p, np.inf if exact else max((5e7 if X.operator.graph_form() else 1e9) / len(X), 64), deadline
+        X, p, np.inf if exact else max((5e7 if graph_form(X.operator) else 1e9) / len(X), 64), deadline
     )
     centers = means.indices[:1]
     if means.complete:
@@ -236,16 +261,19 @@ def _several(X: MetricMeasureSpace, solver: Solver, starts: int | None, exact: b
         best = solver.best_of(starts or (1 if n < 30 else 4), 0, bar)
     else:
         best = solver.best_of(*((4, 8) if n <= 3000 else (2, 0) if n <= 20_000 else (1, 0)), bar)
-    if not (bounded and best.total[0]):
-        return clustering_of(X, sites.points[best.centers], solver.p, False)
-    brancher = solver.brancher(best)
-    going = brancher.advance()
-    if going and not brancher.finished:
-        search = solver.search()
-        brancher.offer(search.perturbed(search.starting_from(brancher.best), min(n, 60_000 // n + 1)).centers)
-    while going and (exact or brancher.n_nodes < 2e4 / n):
+
+    def run(brancher: Brancher) -> None:
         going = brancher.advance()
-        bar.update()
-    return clustering_of(
-        X, sites.points[brancher.best], solver.p, brancher.finished, brancher.lower / brancher.upper
-    )
+        if going and not brancher.finished:
+            search = solver.search()
+            brancher.offer(
+                search.perturbed(search.starting_from(brancher.best), min(n, 60_000 // n + 1)).centers
+            )
+        while going and (exact or brancher.n_nodes < 2e4 / n):
+            going = brancher.advance()
+            bar.update()
+
+    found = solver.branch(best, run) if bounded else best
+    if isinstance(found, Assignment):
+        return clustering_of(X, sites.points[found.centers], solver.p, False)
+    return clustering_of(X, sites.points[found.best], solver.p, found.finished, found.lower / found.upper)

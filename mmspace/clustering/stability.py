@@ -9,12 +9,13 @@ import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.powers import power_mean
-from mmspace._runtime.rows import sorted_order
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
 from mmspace.clustering.solve import Clustering, kmeans
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.metrics.copies import own_order
+from mmspace.metrics.sets import distances_to_set, finder_of, graph_form
+from mmspace.space import MetricMeasureSpace, as_space, relearned
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +75,17 @@ class _Draw(NamedTuple):
 
 def _redraw(X: MetricMeasureSpace, ks: list[int], p: float, seed: int) -> list[_Draw]:
     """Cluster a bootstrap sample. A point left out takes the label of the nearest one drawn."""
-    rng, order = np.random.default_rng(seed), sorted_order(X.operator.points)
+    rng, order = np.random.default_rng(seed), own_order(X.operator)
     counts = rng.multinomial(np.count_nonzero(X.weights), X.weights[order])
     drawn, metric = order[counts > 0], X.metric.for_resample()
-    sample = (
-        X.subspace(drawn) if metric is None else MetricMeasureSpace(X.operator.points[drawn], metric)
-    ).with_weights(counts[counts > 0])
+    sample = (X.subspace(drawn) if metric is None else relearned(X, metric, drawn, None)).with_weights(
+        counts[counts > 0]
+    )
     operator = X.operator
     nearest = (
         operator.nearest(drawn)[0]
-        if operator.graph_form()
-        else operator.finder(drawn).nearest(operator.indices, 1)[1][:, 0]
+        if graph_form(operator)
+        else finder_of(operator, drawn).nearest(operator.indices, 1)[1][:, 0]
     )
     found = (
         kmeans(sample, k, p=p, n_init=3 if len(sample) <= 3000 else 1, rng=rng, progress=False) for k in ks
@@ -138,7 +139,7 @@ def _summarise(X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], seed
     for cell in range(len(c.centers)):
         joined = moved & (labels == cell)
         if len(points := np.flatnonzero(joined.any(axis=0))):
-            gaps = operator.distances_to_set(points, np.flatnonzero(c.labels == cell))
+            gaps = distances_to_set(operator, points, np.flatnonzero(c.labels == cell))
             strays = np.maximum(strays, (joined[:, points] * gaps).max(axis=1))
     shifts = [hausdorff_of(X, c.centers, draw.centers) for draw in draws]
     center_shift, cell_shift = (operator.unit.number(float(np.mean(values))) for values in (shifts, strays))

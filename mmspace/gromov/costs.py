@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mmspace._runtime.compile import helper, kernel
-from mmspace._runtime.device import device_entries, place
+from mmspace._runtime.device import device_entries, place, weighted_sum
 from mmspace._runtime.powers import power, power_mean
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
@@ -42,10 +42,15 @@ def _sum_powers(P: Array, Q: Array, weights: Array, p: float, first: int, out: A
                 add_powers(P[k, first + i], Q[k], weights[k], p, out[i])
 
 
+def by_products(P: Array, Q: Array, p: float) -> bool:
+    """Whether `power_costs` expands the squares into a matrix product."""
+    return p == 2 and P.size * Q.shape[1] > 10**5
+
+
 def power_costs(P: Array, Q: Array, weights: Array, p: float) -> Array:
     """``out[i, j] = sum_k weights[k] |P[k, i] - Q[k, j]| ** p``."""
     out = np.zeros((P.shape[1], Q.shape[1]))
-    if p == 2 and out.size * len(P) > 10**5:
+    if by_products(P, Q, p):
         left = np.vstack([-2 * weights[:, None] * P, weights @ P**2, np.ones(len(out))])
         right = np.vstack([Q, np.ones(Q.shape[1]), weights @ Q**2])
         parallel_map(lambda rows: np.matmul(left[:, rows].T, right, out=out[rows]), spans(len(out), 256))
@@ -120,7 +125,7 @@ def mismatch(A: Block, B: Block, first: Plan, second: Plan, p: float, cuda: bool
             return top, 1.0
         gaps /= top
         with np.errstate(under="ignore"):
-            return top, float(near[rows] @ (gaps if p == 1 else np.power(gaps, p, out=gaps)) @ far)
+            return top, weighted_sum(near[rows], gaps if p == 1 else np.power(gaps, p, out=gaps), far)
 
     tops, shares = np.array(parallel_map(strip, spans(len(near), height), threaded=not cuda)).T
     return float(tops.max()) if p == np.inf else power_mean(tops, shares, p)

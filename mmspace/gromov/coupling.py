@@ -56,6 +56,5 @@ def _means(coupling: sparse.sparray, source: MetricMeasureSpace, target: MetricM
     if not masses.all():
         coupled = np.flatnonzero(masses)
         rows = np.where(masses > 0, rows, coupled[source.operator.nearest(coupled)[0]])
-    return (coupling @ (target.points if target.points.ndim == 2 else target.coordinates()))[rows] / masses[
-        rows, None
-    ]
+    sums = coupling @ (target.points if target.reader.are_vectors else target.coordinates())
+    return sums[rows] / masses[rows, None]

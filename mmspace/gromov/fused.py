@@ -5,23 +5,22 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.inputs import as_floats
+from mmspace._runtime.inputs import as_floats, plain
+from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
-from mmspace.alignment.known import in_order
-from mmspace.alignment.matrices import Matrices, Problem, bounds_meet
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.coupling import Coupling
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
-from mmspace.gromov.wasserstein import report_unconverged, rooted_loss
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.gromov.wasserstein import rooted_loss
+from mmspace.space import MetricMeasureSpace, as_space, in_order
 
 
 def _checked_cost(cost: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    if np.shape(cost) != (len(X), len(Y)):
+    if np.shape(cost := plain(cost)) != (len(X), len(Y)):
         raise ValueError(
             f"cost must have the shape {len(X), len(Y)} of the two spaces; got {np.shape(cost)}."
         )
@@ -84,10 +83,11 @@ def fused_gromov_wasserstein(
     (0.0, array([[0. , 0.5],
            [0.5, 0. ]]))
     """
+    request = Request("fused_gromov_wasserstein", time_limit=time_limit)
     X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
     if (alpha := check_number("alpha", alpha, 0)) > 1:
         raise ValueError(f"alpha must be at most 1; got {alpha!r}.")
-    effort = Effort.checked(n_init, max_iter, tol, Deadline(time_limit))
+    effort = Effort.checked(n_init, max_iter, tol, request.deadline)
     with serial_blas():
         matrices = Matrices.of(X, Y, tables=18, merge=False)  # Copies of a point may differ in their costs.
         linear = (1 - alpha) * _checked_cost(cost, X, Y)[np.ix_(*matrices.points)]
@@ -103,7 +103,6 @@ def fused_gromov_wasserstein(
         value = (rooted_loss(problem, best.plan, p) ** p + best.plan.cost(linear)) ** (1 / p)
         lower = third_bound(problem, local_costs(problem, p) + linear, p)
     is_exact = bounds_meet(lower, value) or not alpha
-    if not is_exact:
-        report_unconverged("fused_gromov_wasserstein", best.converged, effort, exact=False)
+    request.conclude(is_exact, converged=best.converged)
     value, lower = map(unit.number, (value, value if is_exact else lower))
     return Coupling(value, lower, is_exact, best.converged or is_exact, matrices.lift_plan(best.plan), X, Y)

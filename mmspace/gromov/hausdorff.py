@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_integer
-from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.threads import parallel_map, serial_blas, spans
+from mmspace._runtime.proofs import GAP, ZERO, Budget, Request, bounds_meet
+from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import GAP, ZERO, Matrices, Problem, bounds_meet
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.costs import completed, nearest_maps
+from mmspace.gromov.hausdorff_bounds import lower_bound
 from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.gromov.local.minimax import Correspondence
-from mmspace.gromov.monge import proof_budget, report_unproved
 from mmspace.gromov.proofs.covering import MOST_PAIRS, find_correspondence
-from mmspace.gromov.proofs.enumeration import Budget
 from mmspace.space import as_space
 from mmspace.transport.exact import Plan
 
@@ -53,43 +52,6 @@ class GromovHausdorff:
         return self.upper
 
 
-@helper
-def _reach(S: Array, T: Array, worst: float, limit: float) -> float:
-    """The larger of `worst` and the farthest that sorted S lies from sorted T. It stops at `limit`."""
-    j = len(T) - 1
-    for i in range(len(S) - 1, -1, -1):
-        while j and T[j - 1] >= S[i]:
-            j -= 1
-        worst = max(worst, min(abs(T[j] - S[i]), abs(T[max(j - 1, 0)] - S[i])))
-        if worst >= limit:
-            break
-    return worst
-
-
-@kernel
-def _least_alike(rows: Array, others: Array, guesses: Array, bound: float) -> float:
-    """The larger of `bound` and the farthest that a row is from all `others`, in Hausdorff distance on the line."""
-    for i in range(len(rows)):
-        least = np.inf
-        for k in range(len(others)):
-            other = others[(guesses[i] + k) % len(others)]
-            least = min(least, _reach(other, rows[i], _reach(rows[i], other, 0.0, least), least))
-            if least <= bound:
-                break
-        bound = max(bound, least)
-    return bound
-
-
-def _lower_bound(problem: Problem, f: Array, g: Array) -> float:
-    """On the distortion. Partners have nearly the same sets of distances, and so nearly the same eccentricity."""
-    A, B = np.sort(problem.A), np.sort(problem.B)
-    bound = abs(A.max() - B.max())
-    for rows, others, guesses in (A, B, f), (B, A, g):
-        for piece in spans(len(rows), 2**27 // others.size):
-            bound = _least_alike(rows[piece], others, guesses[piece], bound)
-    return bound
-
-
 def _searched(starts: Starts, n_init: int, deadline: Deadline) -> tuple[Correspondence, float]:
     problem = starts.problem
     if (f := starts.isometry) is not None and bounds_meet(
@@ -116,7 +78,7 @@ def _searched(starts: Starts, n_init: int, deadline: Deadline) -> tuple[Correspo
     if starts.given_maps:
         found.append(Correspondence(problem, *completed(problem, *starts.given_maps)))
     found = sorted({c.distortion: c for c in found}.values(), key=lambda c: c.distortion)
-    lower, patience = _lower_bound(problem, *found[0].maps), min(size, 12)
+    lower, patience = lower_bound(problem, *found[0].maps, found[0].distortion, deadline), min(size, 12)
     hopeful = [
         c for c in found[: n_init * (1 if size > 150 else 2)] if c.distortion <= 2 * found[0].distortion
     ]
@@ -170,7 +132,8 @@ def gromov_hausdorff(
     >>> mm.gromov_hausdorff([0, 1, 2], [0, 2])
     GromovHausdorff(lower=0.5, upper=0.5, is_exact=True)
     """
-    deadline = Deadline(time_limit)
+    request = Request("gromov_hausdorff", exact, time_limit)
+    deadline = request.deadline
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12, massless=True)
         A, _, B, _ = matrices.problem
@@ -180,9 +143,9 @@ def gromov_hausdorff(
         )
         best, lower = _searched(starts, check_integer("n_init", n_init), deadline)
         if len(A) * len(B) <= MOST_PAIRS:
-            best, lower = _proved(problem, best, lower, proof_budget(exact, deadline), deadline)
-    if not (is_exact := bounds_meet(lower, best.distortion)):
-        report_unproved("gromov_hausdorff", exact, deadline, f"n m <= {MOST_PAIRS}")
+            best, lower = _proved(problem, best, lower, request.budget(), deadline)
+    is_exact = bounds_meet(lower, best.distortion)
+    request.conclude(is_exact, f"takes n m <= {MOST_PAIRS}, unless its bounds meet")
     lower, upper = (
         matrices.unit.number(bound / 2) for bound in (best.distortion if is_exact else lower, best.distortion)
     )

@@ -1,27 +1,25 @@
 """The Gromov-Monge distance and its bidirectional form."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array, ConvergenceWarning
-from mmspace.alignment.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace._runtime.types import Array
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
-from mmspace.gromov.proofs.enumeration import MOST_POINTS, Budget, Maps, MapSearch, best_pair, preserve
+from mmspace.gromov.proofs.enumeration import MOST_POINTS, Maps, MapSearch, best_pair, preserve
 from mmspace.gromov.proofs.quadratic import is_concave
 from mmspace.space import as_space
 
-_DEFAULT_WORK = 3e7
-"""The arithmetic spent on a proof that was not asked for."""
+_TOO_LARGE = f"takes up to {MOST_POINTS} points, unless its bounds meet"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +41,6 @@ class Monge:
     is_exact: bool
     f: Array | None = field(repr=False)
     g: Array | None = field(repr=False)
-
-
-def proof_budget(exact: bool, deadline: Deadline) -> Budget:
-    return Budget(np.inf if exact else _DEFAULT_WORK, deadline)
 
 
 def _may_preserve(a: Array, b: Array) -> bool:
@@ -97,7 +91,8 @@ def best_map(starts: Starts, p: float, budget: Budget, effort: Effort) -> tuple[
             _rounded(problem, local.plan.dense(problem.shape))
             for local in local_minima(Loss(problem, p), starts, effort)[: effort.n_init]
         )
-        maps = [MovingMap(problem, start, p).exchange_all() for start in rounded if start is not None]
+        maps = [start for start in rounded if start is not None]
+        maps += [MovingMap(problem, start, p).exchange_all(effort.deadline) for start in maps]
         f, lower = (
             min([f, *maps], key=lambda f: monge_loss(problem, f, p)),
             third_bound(problem, local_costs(problem, p), p),
@@ -146,20 +141,6 @@ def _best_bijections(
     return f, g, 2 * lower + cross if budget.spent else sum(pair_terms(problem, f, g, p))
 
 
-def report_unproved(name: str, exact: bool, deadline: Deadline, limit: str, stacklevel: int = 3) -> None:
-    """Say why a result is only a bound, if more was asked for."""
-    if deadline.passed:
-        warnings.warn(
-            f"{name} stopped at its time_limit without a proof. Its bounds hold.",
-            ConvergenceWarning,
-            stacklevel=stacklevel,
-        )
-    elif exact:
-        raise ValueError(
-            f"{name} with exact=True takes {limit}, unless its bounds meet. Use exact=False, or quantize the spaces."
-        )
-
-
 def _result(matrices: Matrices, value: float, lower: float, f: Array | None, g: Array | None) -> Monge:
     is_exact = bounds_meet(lower, value)
     value, lower = map(matrices.unit.number, (value, value if is_exact else lower))
@@ -197,15 +178,13 @@ def gromov_monge(
     >>> mm.gromov_monge([0, 1], [0, 1, 2]).value
     inf
     """
-    p, deadline = check_number("p", p, 1), Deadline(time_limit)
+    request = Request("gromov_monge", exact, time_limit)
+    p = check_number("p", p, 1)
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
-        f, lower = best_map(
-            Starts(matrices, init), p, proof_budget(exact, deadline), Effort(deadline=deadline)
-        )
+        f, lower = best_map(Starts(matrices, init), p, request.budget(), Effort(deadline=request.deadline))
         result = _result(matrices, monge_loss(matrices.problem, f, p), lower, f, None)
-    if not result.is_exact:
-        report_unproved("gromov_monge", exact, deadline, f"up to {MOST_POINTS} points")
+    request.conclude(result.is_exact, _TOO_LARGE)
     return result
 
 
@@ -223,11 +202,12 @@ def bgm(
     >>> mm.bgm([0, 1], [0, 3])
     Monge(value=3.0, lower=3.0, is_exact=True)
     """
-    p, deadline = check_number("p", p, 1), Deadline(time_limit)
+    request = Request("bgm", exact, time_limit)
+    p = check_number("p", p, 1)
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
         starts = Starts(matrices, init)
-        f, g, lower = _best_bijections(starts, p, proof_budget(exact, deadline), Effort(deadline=deadline))
+        f, g, lower = _best_bijections(starts, p, request.budget(), Effort(deadline=request.deadline))
 
         def value_of(f: Array | None, g: Array | None) -> float:
             return np.inf if f is None or g is None else sum(pair_terms(matrices.problem, f, g, p))
@@ -236,6 +216,5 @@ def bgm(
             ((value_of(*pair), pair) for pair in ([f, g], _given_maps(starts))), key=lambda found: found[0]
         )
         result = _result(matrices, value, lower, f, g)
-    if not result.is_exact:
-        report_unproved("bgm", exact, deadline, f"up to {MOST_POINTS} points")
+    request.conclude(result.is_exact, _TOO_LARGE)
     return result

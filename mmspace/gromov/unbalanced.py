@@ -5,16 +5,16 @@ Write T = m P, with P of mass 1, and ``H(P) = loss(P) + 2 rho (KL(P1 | a) + KL(P
 """
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array, ConvergenceWarning
-from mmspace.alignment.matrices import Matrices, Problem, bounds_meet
+from mmspace._runtime.types import Array
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.costs import dense_field, field
 from mmspace.gromov.coupling import Coupling
@@ -135,6 +135,7 @@ def unbalanced_gromov_wasserstein(
     >>> r.coupling.argmax(axis=1), bool(r.coupling[:, 3].sum() < 1e-6)
     (array([0, 1, 2]), True)
     """
+    request = Request("unbalanced_gromov_wasserstein")
     X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
     effort = Effort(max_iter=check_integer("max_iter", max_iter), tol=check_number("tol", tol, 0))
     with serial_blas():
@@ -145,7 +146,7 @@ def unbalanced_gromov_wasserstein(
             rho = in_problem_units(check_number("penalty", penalty), matrices, p)
         epsilon = entropy_weight(check_number("regularization", regularization, 0), matrices, p)
         solver, starts = _Solver(problem, p, rho, effort), Starts(matrices, init)
-        best = best_coupling(starts, p, effort)[0]
+        best = best_coupling(starts, p, effort, request)[0]
         given = [starts.given] if starts.given else []
         P, converged = best.plan.dense(problem.shape), best.converged
         if not (isometric := bounds_meet(0, rooted_loss(problem, best.plan, p))):
@@ -172,12 +173,7 @@ def unbalanced_gromov_wasserstein(
         H = solver.value(P) if epsilon or not isometric else 0.0
     log_mass = -(H + entropy) / (4 * rho + 2 * epsilon)
     total = math.exp(2 * log_mass) * (H + 4 * rho * log_mass) - 2 * rho * math.expm1(2 * log_mass)
-    if not converged:
-        warnings.warn(
-            f"unbalanced_gromov_wasserstein was still improving after max_iter={max_iter} steps.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    request.conclude(False, converged=converged)
     value = max(total, 0.0) ** (1 / p)
     return Coupling(
         matrices.unit.number(value),

@@ -1,30 +1,34 @@
 """The Gromov-Wasserstein distance, plain and entropic."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import GAP, ZERO, Request, bounds_meet
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array, ConvergenceWarning
+from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
-from mmspace.alignment.matrices import GAP, Matrices, Problem, bounds_meet
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
 from mmspace.gromov.coupling import Coupling
 from mmspace.gromov.local.descent import Effort, Local, Loss, as_coupling, descend, local_minima
 from mmspace.gromov.local.moves import MovingMap
-from mmspace.gromov.monge import best_map, monge_loss, proof_budget, report_unproved
+from mmspace.gromov.monge import best_map, monge_loss
 from mmspace.gromov.proofs.enumeration import MOST_POINTS
-from mmspace.gromov.proofs.quadratic import MOST_ENTRIES, global_minimum, is_concave
+from mmspace.gromov.proofs.quadratic import MOST_ENTRIES, PRECISION, global_minimum, is_concave
 from mmspace.space import as_space
 from mmspace.transport.entropic import kl, rounded, sinkhorn
 from mmspace.transport.exact import Plan, Transport
 
 _MOST_DENSE = 100_000
+_MOST_BOOST = 64
+
+
+_TOO_LARGE = f"takes n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2, unless its bounds meet"
+_TOO_FINE = "cannot prove this value: the masses, or the distances to the power p, span more orders than HiGHS resolves"
 
 
 def rooted_loss(problem: Problem, plan: Plan, p: float) -> float:
@@ -35,7 +39,7 @@ def rooted_loss(problem: Problem, plan: Plan, p: float) -> float:
     return max(float(np.vdot(coupling, dense_field(problem, coupling, p))), 0.0) ** (1 / p)
 
 
-def best_coupling(starts: Starts, p: float, effort: Effort, exact: bool = False) -> tuple[Local, float]:
+def best_coupling(starts: Starts, p: float, effort: Effort, request: Request) -> tuple[Local, float]:
     """The best coupling found, and a lower bound on the rooted loss."""
     problem = starts.problem
     (n, m), (_, a, _, b), objective = problem.shape, problem, Loss(problem, p)
@@ -46,12 +50,12 @@ def best_coupling(starts: Starts, p: float, effort: Effort, exact: bool = False)
         return Local(0.0, graph_of(f, a), True), 0.0
     if (
         p == 2
-        and n == m <= (MOST_POINTS if exact else 8)
+        and n == m <= (MOST_POINTS if request.exact else 8)
         and np.ptp([a, b]) <= GAP / n
         and is_concave(problem)
     ):
         # The minimum is at a vertex, and every vertex is a bijection.
-        f, lower = best_map(starts, p, proof_budget(exact, effort.deadline), effort)
+        f, lower = best_map(starts, p, request.budget(), effort)
         if f is not None and (starts.given is None or bounds_meet(lower, monge_loss(problem, f, p))):
             return Local(0.0, graph_of(f, a), True), lower
     best, lower = local_minima(objective, starts, effort)[0], third_bound(problem, local_costs(problem, p), p)
@@ -59,21 +63,31 @@ def best_coupling(starts: Starts, p: float, effort: Effort, exact: bool = False)
         moving = MovingMap(problem, best.plan.cols, p)
         best = min(
             best,
-            descend(objective, graph_of(moving.exchange_all(), a), effort),
+            descend(objective, graph_of(moving.exchange_all(effort.deadline), a), effort),
             key=lambda local: local.loss,
         )
-    if exact and n * m <= MOST_ENTRIES and not bounds_meet(lower, best.loss ** (1 / p)):
-        found, bound = global_minimum(problem, p, best.loss, effort.deadline)
+    return (
+        _by_integer_program(objective, best, lower, effort, request)
+        if request.exact and n * m <= MOST_ENTRIES
+        else (best, lower)
+    )
+
+
+def _by_integer_program(
+    objective: Loss, best: Local, lower: float, effort: Effort, request: Request
+) -> tuple[Local, float]:
+    (_, a, _, b), p, deadline = (problem := objective.problem), objective.p, request.deadline_for_highs()
+    upper, boost = rooted_loss(problem, best.plan, p), 1.0
+    while upper > lower * (1 + PRECISION) + ZERO and boost <= _MOST_BOOST and not deadline.passed:
+        found, bound = global_minimum(problem, p, upper, deadline, boost)
+        lower, before = max(lower, bound), upper
         if found is not None:
             plan = Plan.of(rounded(np.maximum(found, 0) * (found > 1e-9), a, b))
-            options = (
-                best,
-                Local(plan_mismatch(problem, plan, p) ** p, plan, True),
-                descend(objective, plan, effort),
-            )
-            best = min(options, key=lambda local: local.loss)
-        lower = max(lower, bound ** (1 / p))
-    return best, lower
+            options = best, Local(0.0, plan, True), descend(objective, plan, effort)
+            best = min(options, key=lambda local: rooted_loss(problem, local.plan, p))
+        upper = rooted_loss(problem, best.plan, p)
+        boost *= 1 if upper < before * (1 - PRECISION) else 8
+    return best, min(lower, upper)
 
 
 def in_problem_units(value: float, matrices: Matrices, p: float) -> float:
@@ -124,15 +138,6 @@ def _entropic(
     return coupling, False
 
 
-def report_unconverged(name: str, converged: bool, effort: Effort, *, exact: bool) -> None:
-    """Say why a result that is only a bound falls short, if it does."""
-    limit = f"n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2"
-    report_unproved(name, exact, effort.deadline, limit, stacklevel=4)
-    if not (converged or effort.deadline.passed):
-        message = f"{name} was still improving after max_iter={effort.max_iter} steps."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-
 def gromov_wasserstein(
     X: Any,
     Y: Any,
@@ -176,8 +181,9 @@ def gromov_wasserstein(
     >>> r.value, r.is_exact, r.coupling.argmax(axis=1)
     (0.0, True, array([2, 1, 0]))
     """
-    X, Y, p, deadline = as_space("X", X), as_space("Y", Y), check_number("p", p, 1), Deadline(time_limit)
-    effort = Effort.checked(n_init, max_iter, tol, deadline)
+    request = Request("gromov_wasserstein", exact, time_limit)
+    X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
+    effort = Effort.checked(n_init, max_iter, tol, request.deadline)
     if check_number("regularization", regularization, 0) and exact:
         raise ValueError(f"exact=True solves the plain problem; got regularization={regularization!r}.")
     with serial_blas():
@@ -185,13 +191,14 @@ def gromov_wasserstein(
         problem = matrices.problem
         epsilon = entropy_weight(regularization, matrices, p)
         starts = Starts(matrices, init)
-        (_, plan, converged), lower = best_coupling(starts, p, effort, exact)
+        (_, plan, converged), lower = best_coupling(starts, p, effort, request)
         if epsilon:
             given = starts.given and as_coupling(problem, starts.given)
             coupling, converged = _entropic(problem, [plan, given] if given else [plan], p, epsilon, effort)
             plan = Plan.of(coupling)
         value = rooted_loss(problem, plan, p)
-    if not (is_exact := bounds_meet(lower, value)):
-        report_unconverged("gromov_wasserstein", converged, effort, exact=exact)
+    by_highs = exact and np.prod(problem.shape) <= MOST_ENTRIES
+    is_exact = bounds_meet(lower * (1 + PRECISION * by_highs), value)
+    request.conclude(is_exact, _TOO_FINE if by_highs else _TOO_LARGE, converged=converged)
     value, lower = map(matrices.unit.number, (value, value if is_exact else lower))
     return Coupling(value, lower, is_exact, converged or is_exact, matrices.lift_plan(plan), X, Y)

@@ -122,6 +122,39 @@ def farthest_in_space(points: Array, start: int, count: int) -> Array:
     return chosen
 
 
+@kernel
+def _farthest(sources: Array, targets: Array, axis: int, worst: float) -> float:
+    """The larger of `worst` and the squared answer. A source is dropped at the first target that is nearer than that.
+
+    The targets are sorted along `axis`, and are tried outwards from the source's place among them.
+    """
+    for k in range(len(sources)):
+        # Out of order, `worst` grows early.
+        x = sources[k * 7919 % len(sources) if len(sources) % 7919 else k]
+        place, high, least = 0, len(targets), np.inf
+        while place < high:
+            middle = (place + high) // 2
+            place, high = (middle + 1, high) if targets[middle, axis] < x[axis] else (place, middle)
+        for step in range(max(place, len(targets) - place)):
+            going = False
+            for j in place + step, place - 1 - step:
+                if 0 <= j < len(targets) and (targets[j, axis] - x[axis]) ** 2 < least:
+                    least, going = min(least, squared_distance(x, targets[j])), True
+            if least <= worst or not going:
+                break
+        worst = max(worst, least)
+    return worst
+
+
+def farthest_from_set(sources: Array, targets: Array) -> float:
+    """The directed Hausdorff distance, with the early break of Taha and Hanbury (2015)."""
+    axis = int(np.ptp(targets[:: -(-len(targets) // 32)], axis=0).argmax())
+    targets, worst = targets.take(np.argsort(targets[:, axis]), axis=0), 0.0
+    for piece in row_spans(len(sources), targets.size, 2**30):
+        worst = _farthest(np.ascontiguousarray(sources[piece]), targets, axis, worst)
+    return float(np.sqrt(worst))
+
+
 def _on_device(out: Array, x: Array, columns: Array) -> None:
     for entry in every(out):
         i, j = entry // columns.shape[1], entry % columns.shape[1]

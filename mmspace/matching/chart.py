@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mmspace._runtime.device import on_device, place, to_host
-from mmspace._runtime.rows import merge_copies, representatives
+from mmspace._runtime.memo import remembered
+from mmspace._runtime.rows import find_rows, merge_copies, representatives
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.statistics import inliers
@@ -17,8 +18,11 @@ from mmspace.kernels.profiles import EUCLIDEAN, Profile
 from mmspace.kernels.radial import RadialKernel, kernel_or_default
 from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace.matching.objective.geometry import UserGap
+from mmspace.metrics.base import embedding_of
+from mmspace.metrics.forms import Ambient
 from mmspace.metrics.landmarks import Embedding
-from mmspace.space import MetricMeasureSpace
+from mmspace.metrics.sets import ambient_of
+from mmspace.space import MetricMeasureSpace, as_new_points
 
 
 class Nearest:
@@ -52,19 +56,29 @@ class Chart:
 
     @classmethod
     def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
+        """For the built-in kernels it is built once a space."""
+        return (
+            _remembered_chart(space, kernel)
+            if isinstance(kernel, RadialKernel | None)
+            else cls._fit(space, kernel)
+        )
+
+    @classmethod
+    def _fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
         embedding = None
         support = np.flatnonzero(space.weights)
-        ambient = space.operator.ambient()
+        ambient = ambient_of(space.operator)
         if ambient:
             raw = space.operator.points[support]
         else:
             operator = (space if len(support) == len(space) else space.subspace(support)).operator
-            found = operator.embedding
+            found = embedding_of(operator)
             everyone = found.coordinates
             if len(support) < len(space):
                 everyone = found.place(
                     space.operator.block(support[found.landmarks], space.operator.indices).T
                 )
+                everyone[support] = found.coordinates
             embedding = Embedding(support[found.landmarks], found.mean_squares, found.projection, everyone)
             raw = space.operator.unit.convert(everyone[support])
         merged = merge_copies(raw)
@@ -84,7 +98,10 @@ class Chart:
         rule = Embedding(
             images[own.landmarks], own.mean_squares * ratio**2, own.projection / ratio, own.coordinates
         )
-        embedding = replace(rule, coordinates=rule.place(operator.block(rule.landmarks, operator.indices).T))
+        first, groups = operator.copies()
+        coordinates, held = rule.place(operator.block(rule.landmarks, first).T), other.support[0]
+        coordinates[groups[images[held]]] = ratio * own.coordinates[held]
+        embedding = replace(rule, coordinates=coordinates[groups])
         return Chart(self.space, embedding, other.centre, other.unit, self.kernel)
 
     @classmethod
@@ -116,7 +133,7 @@ class Chart:
     def support(self) -> tuple[Array, Array]:
         """The indices and masses of the distinct points that have mass, in an order of their own."""
         massive = np.flatnonzero(self.space.weights)
-        merged = merge_copies(self.coordinates[massive])
+        merged = merge_copies(self.coordinates[massive])  # Only copies share their coordinates.
         return massive[merged.first], merged.total(self.space.weights[massive])
 
     @cached_property
@@ -131,6 +148,7 @@ class Chart:
         """The coordinates of a user's points; None stands for the space's own."""
         if points is None:
             return self.coordinates
+        points = place(points, True) if on_device(points) else points
         if (
             on_device(points)
             and not self.embedding
@@ -138,17 +156,19 @@ class Chart:
             and np.isfinite(points).all()
         ):
             return (points - place(self.centre, True)) / self.unit
-        raw, operator = self.space._checked_points(name, points), self.space.operator
+        raw, operator = as_new_points(name, points, self.space), self.space.operator
         if embedding := self.embedding:
             pieces = (raw[rows] for rows in row_spans(len(raw), len(embedding.landmarks), 2**22))
             placed = [embedding.place(operator.block_to(piece, embedding.landmarks)) for piece in pieces]
-            raw = operator.unit.convert(np.concatenate([embedding.coordinates[:0], *placed]))
+            known, raw = find_rows(operator.points, raw), np.concatenate([embedding.coordinates[:0], *placed])
+            raw[known >= 0] = embedding.coordinates[known[known >= 0]]
+            raw = operator.unit.convert(raw)
         return (raw - self.centre) / self.unit
 
     def leave(self, coordinates: Array) -> Array:
         """The user's points at these coordinates."""
         if self.embedding:
-            return self.space.points[self.nearest(coordinates)]
+            return self.space.reader.show(self.space.operator.points[self.nearest(coordinates)]).copy()
         return place(self.centre, on_device(coordinates)) + self.unit * coordinates
 
     def settle(self, coordinates: Array) -> Array:
@@ -177,7 +197,7 @@ class Chart:
     @property
     def metric(self) -> tuple[Kernel | None, float]:
         """The kernel and the factor for which the distance is, or is near, ``factor * sqrt(2 gap)``."""
-        kernel, factor = self.space.operator.ambient() or (None, 1.0)
+        kernel, factor, _ = ambient_of(self.space.operator) or Ambient(None, 1.0)
         return kernel, factor * (1.0 if kernel else self.unit)
 
     @cached_property
@@ -195,6 +215,11 @@ class Chart:
         chosen, masses = representatives(self.coordinates[indices], weights, 256)
         raw = self.centre + self.unit * self.coordinates[indices[chosen]]
         return float(masses @ self.kernel.gap(raw, raw) @ masses * (weights @ weights))
+
+
+@remembered
+def _remembered_chart(space: MetricMeasureSpace, kernel: Kernel | None) -> Chart:
+    return Chart._fit(space, kernel)
 
 
 def _centre_and_radius(points: Array, weights: Array) -> tuple[Array, float]:

@@ -1,13 +1,13 @@
 """From two spaces to trained maps: align, fit a start to each candidate, and race the starts."""
 
 import functools
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_rng
+from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_rng, warn
+from mmspace._runtime.device import current_gpu
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.rows import stratified
 from mmspace._runtime.settings import reserve
@@ -87,7 +87,7 @@ class Fitting:
             message = (
                 f"The maps were still improving after max_iter={run.steps} steps. Raise max_iter or tol."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         is_trained = bool(run.steps) and _beats(task, run.best, starts[0].maps)
         (f, g), origin = (run.best, start.origin) if is_trained else starts[0][1:]
         if task.guides:
@@ -105,7 +105,7 @@ class Fitting:
             (f, g),
             origin,
             self.progress,
-            self.cuda,
+            current_gpu() if self.cuda else None,
         )
         if isinstance(self.init, Matching) and self._continues(objective) and not task.guides:
             given = replace(matching, is_trained=False, _maps=starts[0].maps)
@@ -223,8 +223,7 @@ def _guides(
 def _warn_of_scales(objective: Objective) -> None:
     small, large = sorted(chart.mean_distance for chart in objective.charts)
     if large > _MOST_SCALE_RATIO * small > 0:
-        warnings.warn(
+        warn(
             f"The mean distance of one space is {large / small:.3g} times the other's, so maps that keep distances "
             "cannot carry one onto the other. Unless that is meant, pass X.normalized() and Y.normalized().",
-            stacklevel=4,
         )

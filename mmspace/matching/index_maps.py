@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import GAP, Budget, bounds_meet
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import GAP, Problem, bounds_meet
+from mmspace.alignment.matrices import Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.costs import completed, field, flipped, graph_of, nearest_maps
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import pair_terms
-from mmspace.gromov.proofs.enumeration import Budget, Maps, MapSearch, best_pair, pushed
+from mmspace.gromov.proofs.enumeration import Maps, MapSearch, best_pair, pushed
 from mmspace.matching.objective.divergences import Divergence
 
 MOST_MAPS = 2 * 10**7

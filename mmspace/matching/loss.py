@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mmspace._runtime.device import on_device, place, uses_cuda
+from mmspace._runtime.device import on_device, on_their_gpu, place, uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
 from mmspace.matching.objective.geometry import Couples
 from mmspace.matching.objective.terms import Tables, Terms
 from mmspace.matching.solve import build_objective
+from mmspace.space import in_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Loss:
     grad_gy: Array = field(repr=False)
 
 
+@on_their_gpu
 def gmmd_loss(
     x: Any,
     y: Any,
@@ -44,7 +46,8 @@ def gmmd_loss(
     """The objective of `gmmd` for the images ``fx = f(x)`` and ``gy = g(y)``, and its gradients in them.
 
     Bandwidths and the default penalty are fitted to `x` and `y` alone, so they do not move with the images.
-    To hold them fixed across minibatches, pass subspaces of two `KernelInduced` spaces and a `penalty`.
+    For spaces that is done once. To hold them fixed across minibatches, pass subspaces of two `KernelInduced` spaces
+    and a `penalty`.
 
     Parameters
     ----------
@@ -75,6 +78,10 @@ def gmmd_loss(
                     f"{name} has the metric {chart.space.metric!r}, which has no gradient. Use a Euclidean "
                     "or kernel-induced space, such as one on its coordinates()."
                 )
+        fx, gy = (
+            in_order(name, data, chart.space) if hasattr(data, "iloc") else data
+            for name, data, chart in (("fx", fx, source), ("gy", gy, target))
+        )
         fx, gy = target.enter("fx", fx), source.enter("gy", gy)
         for name, images, chart in ("fx", fx, source), ("gy", gy, target):
             if len(images) != len(chart.space):

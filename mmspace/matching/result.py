@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.checks import as_pair
-from mmspace._runtime.device import on_device, place, to_host, uses_cuda
+from mmspace._runtime.device import on_their_gpu, place, present, to_host, uses_cuda
 from mmspace._runtime.inputs import as_weights, frozen
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
@@ -19,7 +19,7 @@ from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.terms import Objective, Tables, Terms, check_objective
 from mmspace.matching.saving import storage
-from mmspace.space import MetricMeasureSpace
+from mmspace.space import MetricMeasureSpace, as_new_points
 
 _QUICK = 30_000
 """Up to this many points in all, printing or saving a matching computes its value."""
@@ -74,13 +74,18 @@ class Matching:
     _maps: Pair
     _origin: Origin
     _progress: bool | None = None
-    _cuda: bool = False
+    _gpu: int | None = None
 
     is_exact = False
     """The value is that of these maps, so it bounds the GMMD from above."""
 
     def __post_init__(self) -> None:
         frozen(self.history)
+
+    @property
+    def cuda_device(self) -> int | None:
+        """The number of the GPU that trained the maps and applies them, if one did and this machine has it."""
+        return None if self._gpu is None else present(self._gpu)
 
     @property
     def X(self) -> MetricMeasureSpace:
@@ -126,23 +131,27 @@ class Matching:
 
     def _images(self, side: int, name: str, points: Any) -> Array:
         """In the target's coordinates; on the GPU if the points are, or if the maps were trained there."""
-        cuda = self._cuda or on_device(points)
+        cuda = uses_cuda(None, self, points)
         coordinates = place(self._objective.charts[side].enter(name, points), cuda)
         return (self._maps[side].copy(np.float64, True) if cuda else self._maps[side])(coordinates)
 
     def _as_given(self, result: Array, side: int, points: Any) -> Array:
         """As the kind of array that came in."""
         given = self._objective.charts[side].space if points is None else points
-        return result if sparse.issparse(result) else place(result, uses_cuda(None, given))
+        is_numeric = not sparse.issparse(result) and result.dtype.kind in "if"
+        return place(result, uses_cuda(None, given)) if is_numeric else result
 
+    @on_their_gpu
     def f(self, new_x: Any = None) -> Array:
         """The images in Y of points of X."""
         return self._as_given(self._objective.charts[1].leave(self._images(0, "new_x", new_x)), 0, new_x)
 
+    @on_their_gpu
     def g(self, new_y: Any = None) -> Array:
         """The images in X of points of Y."""
         return self._as_given(self._objective.charts[0].leave(self._images(1, "new_y", new_y)), 1, new_y)
 
+    @on_their_gpu
     def match(self, new_x: Any = None) -> Array:
         """For each point of X, the index of the point of Y nearest to its image."""
         return self._as_given(self._objective.charts[1].nearest(self._images(0, "new_x", new_x)), 0, new_x)
@@ -163,12 +172,13 @@ class Matching:
         """
         chart, space = self._objective.charts[0], self.X
         coordinates, weights = _measure(chart, "new_x", new_x)
-        start = space.operator.points if new_x is None else space._checked_points("new_x", new_x)
+        start = space.operator.points if new_x is None else as_new_points("new_x", new_x, space)
         start = start[chart.support[0]] if new_x is None else start
         back = self._maps[1](self._objective.charts[1].settle(self._maps[0](coordinates)))
         errors = [chart.distances(start[rows], back[rows]) for rows in spans(len(start), 64)]
         return float(weights @ np.concatenate(errors))
 
+    @on_their_gpu
     def evaluate(self, new_x: Any = None, new_y: Any = None, *, objective: Tables | None = None) -> Terms:
         """The objective of these maps on new points, with the fitted kernels and penalty.
 
@@ -186,7 +196,7 @@ class Matching:
             _measure(fitted.charts[1], "new_y", new_y),
         )
         fitted = replace(fitted, tables=check_objective(objective) or fitted.tables)
-        cuda = self._cuda and fitted.scores_on_device(true=True)
+        cuda = uses_cuda(None, self) and fitted.scores_on_device(true=True)
         x, a, y, b = (place(part, cuda) for part in (x, a, y, b))
         f, g = (network.copy(np.float64, cuda) for network in self._maps)
         return fitted.terms(fitted.true_couples(x, a, y, b, f(x), g(y)), self._progress or None)
@@ -209,8 +219,8 @@ class Matching:
 def _measure(chart: Chart, name: str, data: Any) -> tuple[Array, Array]:
     if data is None:
         return chart.coordinates[chart.support[0]], chart.support[1]
-    points, weights = (data.points, data.weights) if isinstance(data, MetricMeasureSpace) else (data, None)
-    coordinates = to_host(chart.enter(name, points))
+    weights = data.weights if isinstance(data, MetricMeasureSpace) else None
+    coordinates = to_host(chart.enter(name, data))
     if not len(coordinates):
         raise ValueError(f"{name} has no rows; give at least one.")
     return coordinates, as_weights("weights", weights, len(coordinates))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mmspace._runtime.checks import as_pair
-from mmspace._runtime.device import uses_cuda
+from mmspace._runtime.device import on_their_gpu, uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
 from mmspace.alignment.known import Known
@@ -17,6 +17,7 @@ from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.space import as_space
 
 
+@on_their_gpu
 def gmmd(
     X: Any,
     Y: Any,

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number, check_rng
-from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.device import uses_cuda
+from mmspace._runtime.device import on_their_gpu, uses_cuda
+from mmspace._runtime.proofs import Budget, Request, bounds_meet
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, Seed
 from mmspace.alignment.known import Known
-from mmspace.alignment.matrices import Matrices, bounds_meet
+from mmspace.alignment.matrices import Matrices
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.local.descent import Effort
-from mmspace.gromov.monge import pair_terms, report_unproved
-from mmspace.gromov.proofs.enumeration import MOST_POINTS, Budget
+from mmspace.gromov.monge import pair_terms
+from mmspace.gromov.proofs.enumeration import MOST_POINTS
 from mmspace.matching.fitting import Fitting
 from mmspace.matching.index_maps import MOST_MAPS, Penalised
 from mmspace.matching.objective.divergences import (
@@ -35,6 +35,7 @@ from mmspace.matching.training.run import TOL, Schedule
 
 TRANSPORTS = "wasserstein", "sinkhorn"
 _ALL_UP_TO = 4096
+_TOO_LARGE = f"takes up to {MOST_MAPS:,} maps each way, unless its value is 0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,7 @@ def _over_indices(objective: Objective, plain: Objective, init: Any, exact: bool
     )
 
 
+@on_their_gpu
 def ubgm(
     X: Any,
     Y: Any,
@@ -188,7 +190,7 @@ def ubgm(
         raise ValueError(f"exact and time_limit are for index maps; got maps={maps!r}.")
     if regularization is not None and divergence != "sinkhorn":
         raise ValueError(f"regularization is for divergence='sinkhorn'; got {divergence!r}.")
-    deadline, cuda = Deadline(time_limit), uses_cuda(device, X, Y)
+    request, cuda = Request("ubgm", exact, time_limit), uses_cuda(device, X, Y)
     schedule = Schedule.checked(batch_size, learning_rate, max_iter, tol)
     check_rng(rng)
     with serial_blas():
@@ -206,10 +208,9 @@ def ubgm(
         epsilon *= divergence == "sinkhorn"
         objective = replace(base, p=p, divergence=_as_divergence(divergence, p, epsilon), cycle=cycle)
         if maps is None:
-            effort = Effort(check_integer("n_init", n_init), deadline=deadline)
+            effort = Effort(check_integer("n_init", n_init), deadline=request.deadline)
             result = _over_indices(objective, plain, init, exact, effort)
-            if not result.is_exact:
-                report_unproved("ubgm", exact, deadline, f"up to {MOST_MAPS:,} maps each way")
+            request.conclude(result.is_exact, _TOO_LARGE)
             return result
         if isinstance(init, UBGM) and init.matching:
             init = init.matching
@@ -217,9 +218,7 @@ def ubgm(
         task, matching = fitting.fit(objective, Known.read((base.charts[0].space, base.charts[1].space)))
         largest = max(map(len, task.samplers))
         size = _ALL_UP_TO if divergence in TRANSPORTS else largest
-        t = task.objective.score(
-            matching._maps, *task.samplers[0].fixed(size), *task.samplers[1].fixed(size), true=True
-        )
+        t = task.terms(matching._maps, size, np.float64, true=True)
     matching = replace(
         matching, _objective=replace(base if divergence == "mmd" else plain, charts=task.objective.charts)
     )

@@ -9,8 +9,9 @@ from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import checkpoint, parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.medoids.swaps import PRICE, Assignment, GraphScan, TableScan, visit
-from mmspace.metrics.base import GraphForm, Operator
-from mmspace.metrics.sets import Distinct
+from mmspace.metrics.base import Operator
+from mmspace.metrics.copies import Distinct
+from mmspace.metrics.forms import GraphForm, Table
 from mmspace.paths.dijkstra import Workspace
 
 MATRIX_UP_TO = 3000
@@ -56,8 +57,8 @@ class MatrixSites(Sites):
     @classmethod
     def of(cls, operator: Operator, weights: Array) -> "MatrixSites":
         reserve(32 * len(operator) ** 2, f"Clustering {len(operator)} points on their matrix")
-        distinct = Distinct.of(operator, weights)
-        return cls(distinct.points, distinct.weights, distinct.matrix)
+        distinct = Distinct.of(operator, weights, massless=True)
+        return cls(distinct.points, distinct.masses, operator.matrix_of(distinct.points))
 
     def scan(self, a: Assignment, candidates: Array) -> TableScan:
         return self._scan
@@ -126,7 +127,6 @@ def sites_of(operator: Operator, weights: Array) -> Sites:
     weights, n = weights.copy(), len(operator)
     if n <= MATRIX_UP_TO and 32 * n * n <= settings.memory_budget:
         return MatrixSites.of(operator, weights)
-    if operator.stored is not None:
-        return MatrixSites(operator.indices, weights, operator.stored)
-    form = operator.graph_form()
-    return GraphSites(form, weights) if form else RowSites(operator, weights)
+    if isinstance(form := operator.form(), Table):
+        return MatrixSites(operator.indices, weights, form.matrix)
+    return GraphSites(form, weights) if isinstance(form, GraphForm) else RowSites(operator, weights)

@@ -9,6 +9,7 @@ from mmspace._runtime.types import Array
 from mmspace.kernels.base import Kernel
 from mmspace.kernels.radial import RadialKernel
 from mmspace.metrics.sample import Nodes
+from mmspace.metrics.sets import ambient_of
 from mmspace.paths.finders import Finder
 
 _NEGLIGIBLE = 1e-12
@@ -30,7 +31,7 @@ class GaussianAffinity:
 
     def __init__(self, nodes: Nodes, sigma: float) -> None:
         self._finder, self._sigma = nodes.finder, sigma
-        ambient = nodes.base.ambient()
+        ambient = ambient_of(nodes.base)
         self.floor = 0.0 if ambient else -1.0  # A Gaussian of a Hilbert distance is positive definite.
 
     def _exponents(self, distances: Array) -> Array:

@@ -7,8 +7,8 @@ from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.radial import RadialKernel
 from mmspace.kernels.squared import squared_distances
-from mmspace.metrics.base import Operator
-from mmspace.metrics.view import View
+from mmspace.metrics.base import Operator, measure
+from mmspace.metrics.sets import ambient_of
 
 
 class DeviceBlocks:
@@ -17,17 +17,17 @@ class DeviceBlocks:
     """
 
     def __init__(self, operator: Operator) -> None:
-        self._operator, ambient = operator, operator.ambient()
+        self._operator, ambient = operator, ambient_of(operator)
         self._kernel = ambient and ambient.kernel
         self._points = None
         if ambient and isinstance(self._kernel, RadialKernel | None):
-            self._exponent = -(operator.parent if isinstance(operator, View) else operator).unit.exponent
+            self._exponent = -ambient.exponent
             self._points = np.ldexp(place(operator.points, True), self._exponent)
 
     def __call__(self, queries: Array, cols: Array) -> Array:
-        """As `Operator.measure`."""
+        """As `measure`."""
         if self._points is None:
-            return place(np.asarray(self._operator.measure(to_host(queries), cols), dtype=np.float64), True)
+            return place(np.asarray(measure(self._operator, to_host(queries), cols), dtype=np.float64), True)
         queries, targets = place(queries, True), self._points[place(cols, True)]
         sources = self._points[queries] if queries.ndim == 1 else np.ldexp(queries, self._exponent)
         out = np.empty_like(targets, shape=(len(sources), len(targets)), order="C")

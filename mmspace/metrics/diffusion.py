@@ -3,19 +3,22 @@
 import math
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_choice, check_integer, check_number
+from mmspace._runtime.rows import Rows, find_rows
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.kernels.base import KernelLike, as_kernel
 from mmspace.kernels.spectrum import KernelMatrix, leading_eigenpairs
 from mmspace.metrics.affinity import Affinity, GaussianAffinity, KernelAffinity, default_bandwidth
-from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.choose import MetricLike, as_metric
+from mmspace.metrics.base import Operator
+from mmspace.metrics.choose import Learned, MetricLike, as_metric
 from mmspace.metrics.euclidean import EuclideanOperator
+from mmspace.metrics.readers import Reader, read_dense
 from mmspace.metrics.sample import Nodes
 
 _REPEATED = 1e-10
@@ -23,7 +26,7 @@ _MOST_AUTOMATIC = 32
 
 
 @dataclass(frozen=True)
-class Diffusion(Metric):
+class Diffusion(Learned):
     """The distance between points' diffusion coordinates.
 
     Let eta be the kernel matrix, D its row sums, and (mu_m, u_m) the eigenpairs of ``D^-1/2 eta D^-1/2``,
@@ -80,6 +83,9 @@ class Diffusion(Metric):
                 raise ValueError(
                     "kernel replaces the Gaussian that bandwidth and base describe; leave those out."
                 )
+
+    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+        return super().read(name, data) if self.kernel is None else read_dense(name, data)
 
     def fit(self, points: Array) -> "DiffusionOperator":
         nodes = Nodes.fit(points, self.base)
@@ -185,7 +191,7 @@ class DiffusionOperator(Operator):
             return eta @ solution.extension * (np.exp((1 - power) * log_scale) / degrees**power)[:, None]
 
         placed = np.concatenate(parallel_map(place, row_spans(len(new_points), len(self._copies), 2**19)))
-        known = self.find(new_points)
+        known = find_rows(self.points, new_points)
         placed[known >= 0] = solution.space.points[known[known >= 0]]
         return solution.space.block_to(placed, cols)
 

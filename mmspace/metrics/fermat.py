@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.choose import Learned, MetricLike, as_metric, fit_metric
 from mmspace.metrics.isomap import require_connected
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
@@ -23,7 +23,7 @@ from mmspace.paths.neighbours import bridged, neighbour_graph, neighbours
 
 
 @dataclass(frozen=True)
-class Fermat(Metric):
+class Fermat(Learned):
     """The least ``sum(d(x_k, x_k+1) ** alpha)`` over chains of sample points, which favours dense regions.
 
     The result is that of the complete graph, though only the edges that can matter are kept. A new point
@@ -41,6 +41,8 @@ class Fermat(Metric):
         If given, chains may use only the edges of this neighbour graph, which gives an upper bound.
     base
         The metric d; Euclidean by default.
+    connect
+        Whether to join the components of the neighbour graph by their shortest bridges, as in `Isomap`.
 
     Examples
     --------
@@ -54,6 +56,8 @@ class Fermat(Metric):
     intrinsic_dim: float | None = None
     n_neighbors: int | None = None
     base: MetricLike | None = None
+    _: KW_ONLY
+    connect: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         check_number("alpha", self.alpha, 1)
@@ -90,14 +94,17 @@ class Fermat(Metric):
         operator.resolved = replace(self, base=nodes.base_metric)
         return operator
 
-    def for_resample(self) -> "Fermat":
-        return replace(self, n_neighbors=None)  # A part of the sample may not connect.
+    def for_resample(self) -> Metric | None:
+        return super().for_resample() and replace(self, connect=True)  # A part of the sample may not connect.
 
     def _graph(self, nodes: Nodes, alpha: float) -> tuple[Links, Callable[[Array], Links]]:
         """A sufficient graph with base lengths, and the rule that links new points to it."""
         finder = nodes.finder
         if k := self.n_neighbors:
-            return require_connected(nodes, neighbour_graph(finder, k), k), partial(neighbours, finder, k=k)
+            graph = neighbour_graph(finder, k)
+            return bridged(finder, graph)[0] if self.connect else require_connected(nodes, graph, k), partial(
+                neighbours, finder, k=k
+            )
         link = partial(_link_by_tree, nodes, alpha) if nodes.tree else nodes.link_all
         # Where many edges survive, the tree prunes too little to beat n^2 vectorised comparisons.
         if nodes.tree and (len(nodes) > 20_000 or nodes.tree.points.shape[1] <= (3 if alpha < 2 else 6)):

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_number, check_rng
+from mmspace._runtime.rows import Merged
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array, Seed
 from mmspace._runtime.units import Unit
-from mmspace.metrics.base import GraphForm, Metric, Operator
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.forms import GraphForm
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.paths.lattice import Environment
 
@@ -104,7 +106,7 @@ class _Region(PathOperator):
         self._places = ball.sites(np.flatnonzero(inside))
         self._spacing = spacing
 
-    def node_points(self, nodes: Array) -> Array:
+    def _node_points(self, nodes: Array) -> Array:
         return self._places[nodes] * self._spacing
 
 
@@ -148,8 +150,11 @@ class LatticeOperator(Operator):
     def geodesic(self, i: int, j: int) -> tuple[Array, Array]:
         return self._region.geodesic(i, j)
 
-    def graph_form(self) -> GraphForm:
-        return self._region.graph_form()
+    def form(self) -> GraphForm:
+        return self._region.form()
+
+    def _find_copies(self) -> Merged:
+        return self._region.copies()
 
     def nearest(self, centers: Array, new_points: Array | None = None) -> tuple[Array, Array]:
         return self._region.nearest(centers) if new_points is None else super().nearest(centers, new_points)

@@ -1,16 +1,21 @@
 """Path lengths in a graph that the user gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.inputs import plain
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.path_operator import PathOperator
+from mmspace.metrics.sets import graph_form
 from mmspace.paths.graph import Links, components, undirected, with_edges
+
+Length: TypeAlias = str | Callable[[Any, Any, Any], float] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +29,33 @@ class PathLength(Metric):
     """Whether to join separate parts, each by one long edge between its best connected node and the largest part's."""
 
     def fit(self, points: Array) -> PathOperator:
+        ends = np.array([self.tails, self.heads])
+        if (
+            ends.shape != (2, len(self.lengths))
+            or not ((ends >= 0) & (ends < len(points)) & (self.lengths >= 0)).all()
+        ):
+            raise ValueError(
+                f"Each edge must join two of the {len(points)} nodes, and have a length of at least 0."
+            )
         exponent = int(np.frexp(self.lengths.max(initial=0))[1])
         graph = undirected(len(points), self.tails, self.heads, np.ldexp(self.lengths, -exponent))
         nodes = np.arange(len(points))
         graph = _joined(graph) if self.connect else graph
         check_connected("graph", graph, nodes, "node")
-        return PathOperator(points, graph, nodes, Unit(exponent=exponent))
+        return _GraphOperator(points, graph, nodes, Unit(exponent=exponent))
 
     def for_resample(self) -> None:
         return None
+
+
+class _GraphOperator(PathOperator):
+    def _own_order(self) -> Array:
+        """By sums over ever wider neighbourhoods, which do not depend on the nodes' numbers."""
+        graph, sums = self.paths.graph, np.ones(len(self))
+        owners = graph.owners
+        for _ in range(4):
+            sums = np.sqrt(sums + np.bincount(owners, (1 + graph.lengths) * sums[graph.targets], len(self)))
+        return np.argsort(sums.astype(np.float32), kind="stable")
 
 
 def _joined(graph: Links) -> Links:
@@ -54,25 +77,40 @@ def check_connected(name: str, graph: Links, nodes: Array, noun: str) -> None:
         largest = np.bincount(labels).argmax()
         raise ValueError(
             f"{name} has {count} components: no path joins the {noun}s at positions {np.argmax(labels == largest)} "
-            f"and {np.argmax(labels != largest)}. Join them, or keep the largest, which has "
+            f"and {np.argmax(labels != largest)}. Pass connect=True to join them, or keep the largest, which has "
             f"{np.sum(labels == largest)} of the {len(nodes)} {noun}s."
         )
 
 
-def checked_graph(graph: Any, length: str | None) -> tuple[int, PathLength, tuple[Any, ...] | None]:
+def checked_graph(graph: Any, length: Length) -> tuple[int, PathLength, tuple[Any, ...] | None]:
     """The size, the metric and the node labels of a networkx graph or a SciPy sparse matrix."""
-    labels = None
+    labels, graph = None, plain(graph)
     if sparse.issparse(graph):
         if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.dtype.kind not in "biuf":
             raise ValueError(f"graph must be a square matrix of real lengths; got {graph!r}.")
-        entries, size = graph.tocoo(), graph.shape[0]
+        if length not in ("weight", None):
+            raise ValueError(f"length={length!r} is for networkx graphs. A matrix's entries are its lengths.")
+        # SciPy adds up repeated entries, and pads blocks and diagonals with zeros that nobody stored.
+        rows = sparse.csr_array(graph, copy=True)
+        rows.sum_duplicates()
+        if graph.format in ("bsr", "dia"):
+            rows.eliminate_zeros()
+        entries, size = rows.tocoo(), graph.shape[0]
         tails, heads, values = entries.row, entries.col, entries.data if length else np.ones(entries.nnz)
     elif hasattr(graph, "is_directed"):
         if graph.is_directed():
             raise ValueError("graph is directed, but a metric is symmetric. Pass graph.to_undirected().")
         labels, size = tuple(graph), len(graph)
         position = {label: k for k, label in enumerate(labels)}
-        edges = [(position[u], position[v], data.get(length, 1)) for u, v, data in graph.edges(data=True)]
+        of_edge = length if callable(length) else lambda u, v, data: data.get(length, 1)
+        edges = [(position[u], position[v], of_edge(u, v, data)) for u, v, data in graph.edges(data=True)]
+        if edges and isinstance(length, str) and length != "weight":
+            known = {name for *_, data in graph.edges(data=True) for name in data}
+            if length not in known:
+                raise ValueError(
+                    f"No edge has the attribute {length!r}; they have {sorted(map(str, known))}. "
+                    "To count steps, pass length=None."
+                )
         tails, heads, values = zip(*edges) if edges else ((), (), ())
     else:
         raise ValueError(
@@ -100,7 +138,7 @@ def export_graph(operator: Operator, labels: tuple[Any, ...], masses: Array) -> 
     """The operator's graph for networkx. A copy of a point hangs from the first by an edge of length 0."""
     import networkx as nx
 
-    form = operator.graph_form()
+    form = graph_form(operator)
     if form is None or len(first := np.unique(form.nodes, return_index=True)[1]) < form.graph.size:
         raise ValueError(
             "This space has no graph of its own: its metric uses none, or its paths leave its points. Use "

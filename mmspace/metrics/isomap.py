@@ -7,7 +7,7 @@ from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric
-from mmspace.metrics.choose import MetricLike, as_metric
+from mmspace.metrics.choose import Learned, MetricLike, as_metric
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
 from mmspace.paths.graph import Links, components
@@ -21,7 +21,7 @@ from mmspace.paths.neighbours import (
 
 
 @dataclass(frozen=True)
-class Isomap(Metric):
+class Isomap(Learned):
     """The length of a shortest path in a neighbour graph, which estimates the geodesic distance.
 
     Copies of a point count as one, and tied neighbours are all kept. A new point is joined to its own
@@ -82,8 +82,8 @@ class Isomap(Metric):
         operator.resolved = chosen
         return operator
 
-    def for_resample(self) -> "Isomap":
-        return replace(self, connect=True)
+    def for_resample(self) -> Metric | None:
+        return super().for_resample() and replace(self, connect=True)
 
 
 def require_connected(nodes: Nodes, graph: Links, k: int, radius: float | None = None) -> Links:

@@ -1,15 +1,22 @@
 """The metric that a kernel induces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from mmspace._runtime.rows import Items, Merged, Rows, merge_copies
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
+from mmspace.kernels.bandwidth import EXACT_UP_TO
 from mmspace.kernels.base import Kernel, KernelLike, checked_square
-from mmspace.kernels.radial import kernel_or_default
-from mmspace.metrics.base import Ambient, Metric, Operator
+from mmspace.kernels.profiles import gap_and_slope
+from mmspace.kernels.radial import RadialKernel, kernel_or_default
+from mmspace.metrics.base import Metric, Operator
+from mmspace.metrics.forms import Ambient
+from mmspace.metrics.readers import Reader, read_dense, read_vectors
+from mmspace.metrics.sparse_rows import SparseOperator
 
 
 @dataclass(frozen=True)
@@ -34,8 +41,46 @@ class KernelInduced(Metric):
     def __post_init__(self) -> None:
         kernel_or_default(self.kernel)
 
-    def fit(self, points: Array) -> "KernelOperator":
-        return KernelOperator(points, kernel_or_default(self.kernel).fit(points))
+    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+        return (read_vectors if isinstance(self.kernel, RadialKernel | None) else read_dense)(name, data)
+
+    def fit(self, points: Rows) -> Operator:
+        kernel = kernel_or_default(self.kernel)
+        if isinstance(points, Items) and isinstance(kernel, RadialKernel):
+            return SparseKernelOperator(points, kernel)
+        return KernelOperator(points, kernel.fit(points))
+
+
+class SparseKernelOperator(Operator):
+    """A radial kernel, from the Euclidean distances of sparse rows."""
+
+    obeys_triangle = True
+
+    def __init__(self, points: Items, kernel: RadialKernel) -> None:
+        super().__init__(points)
+        self._squares = SparseOperator(points, "sqeuclidean")
+        unit = float(self._squares.unit**0.5)
+        if kernel.bandwidth is None:
+            distinct = self.copies().first[
+                :EXACT_UP_TO
+            ]  # Their order is that of a hash, so this is a fair sample.
+            squares = self._squares.block(distinct, distinct)[np.tri(len(distinct), k=-1, dtype=bool)]
+            kernel = replace(
+                kernel, bandwidth=unit * float(np.median(np.sqrt(squares))) if len(squares) else 1.0
+            )
+        self._profile, self.resolved = kernel.profile(unit), KernelInduced(kernel)
+
+    def _induced(self, squares: Array) -> Array:
+        return np.sqrt(2 * gap_and_slope(squares, self._profile)[0])
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        return self._induced(self._squares.block(rows, cols))
+
+    def block_to(self, new_points: Items, cols: Array) -> Array:
+        return self._induced(self._squares.block_to(new_points, cols))
+
+    def _find_copies(self) -> Merged:
+        return self._squares.copies()
 
 
 class KernelOperator(Operator):
@@ -67,5 +112,8 @@ class KernelOperator(Operator):
         parallel_map(fill, spans(len(new_points), 128))
         return out
 
-    def ambient(self) -> Ambient:
+    def _find_copies(self) -> Merged:
+        return merge_copies(self.points) if isinstance(self.kernel, RadialKernel) else super()._find_copies()
+
+    def form(self) -> Ambient:
         return Ambient(self.kernel, 1.0)

@@ -1,15 +1,18 @@
 """Euclidean coordinates for any metric, by landmark multidimensional scaling (de Silva and Tenenbaum)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mmspace._runtime.rows import Merged
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array
 
 N_LANDMARKS = 256
+_COINCIDENT, _SEPARATION = 1e-11, 0.05
+"""As shares of an embedding's size: how near two points fall together, and how far such points are spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +40,9 @@ def farthest_points(row: Callable[[int], Array], start: int, count: int) -> tupl
     return np.array(chosen), np.array(rows)
 
 
-def embed(block: Callable[[Array, Array], Array], indices: Array) -> Embedding:
-    """Embed the points at `indices`. This is exact for a Euclidean metric of under 256 dimensions."""
+def embed(block: Callable[[Array, Array], Array], copies: Merged) -> Embedding:
+    """Only copies get the same coordinates. They are exact for a Euclidean metric of under 256 dimensions."""
+    indices = copies.first
     n = len(indices)
     reserve(24 * n * min(n, N_LANDMARKS), f"Embedding {n} points")
     table = block(indices, indices) if n <= 4 * N_LANDMARKS else None
@@ -55,7 +59,29 @@ def embed(block: Callable[[Array, Array], Array], indices: Array) -> Embedding:
         values, vectors = values[::-1], vectors[:, ::-1]
         rank = _useful_rank(values, vectors, rows[:, chosen])
         projection = vectors[:, :rank] / (2 * np.sqrt(values[:rank])) if rank else np.zeros((len(chosen), 1))
-        return Embedding(indices[chosen], means, projection, (means - rows.T**2) @ projection)
+        coordinates = (means - rows.T**2) @ projection
+    return separated(Embedding(indices[chosen], means, projection, coordinates[copies.inverse]), copies)
+
+
+def separated(embedding: Embedding, copies: Merged) -> Embedding:
+    """With one more axis, if points that are not copies have fallen together, as the leaves of a star do.
+
+    Of those, the lowest index stays where it was. New points have 0 on that axis.
+    """
+    points = embedding.coordinates[copies.first]
+    size = np.abs(points).max()
+    order = np.argsort(points @ np.sqrt(np.arange(2, points.shape[1] + 2) + np.pi))
+    together = np.abs(np.diff(points[order], axis=0)).max(axis=1) <= _COINCIDENT * size
+    if not together.any():
+        return embedding
+    groups = np.cumsum([0, *~together])
+    order = order[np.lexsort((copies.first[order], groups))]
+    ranks, offsets = np.arange(len(groups)) - np.searchsorted(groups, groups), np.empty(len(groups))
+    offsets[order] = _SEPARATION * (size or 1) * ranks / np.bincount(groups)[groups]
+    coordinates = np.column_stack([embedding.coordinates, offsets[copies.inverse]])
+    return replace(
+        embedding, projection=np.pad(embedding.projection, ((0, 0), (0, 1))), coordinates=coordinates
+    )
 
 
 def _useful_rank(values: Array, vectors: Array, distances: Array) -> int:

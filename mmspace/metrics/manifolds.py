@@ -11,6 +11,8 @@ from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Metric, Operator
 
+_MOST_RADIUS_RATIO = 1.1
+
 
 class Manifold(Metric):
     """The geodesic distance of a compact manifold. Formulas broadcast over all axes but the last."""
@@ -99,14 +101,23 @@ class Interval(Manifold):
 
 @dataclass(frozen=True)
 class Spherical(Manifold):
-    """The arc length on the unit circle or sphere. Points are directions: their own lengths do not matter.
+    """The arc length on the unit circle or sphere. Points are vectors from its centre, all of about one length.
+
+    For latitudes and longitudes, use the metric ``"haversine"``.
+
+    Parameters
+    ----------
+    directions
+        Whether to take vectors of any lengths, of which only the directions count.
 
     Examples
     --------
     >>> import mmspace as mm
-    >>> mm.MetricMeasureSpace([[1, 0], [0, 2]], metric=mm.Spherical()).diameter()
+    >>> mm.MetricMeasureSpace([[2, 0], [0, 2]], metric=mm.Spherical()).diameter()
     1.5707963267948966
     """
+
+    directions: bool = False
 
     def canonical(self, points: Array) -> Array:
         sizes = np.abs(points).max(axis=1, keepdims=True)
@@ -116,7 +127,15 @@ class Spherical(Manifold):
             )
         if not sizes.all():
             raise ValueError(f"points on a sphere must have a direction, but row {sizes.argmin()} is zero.")
-        return points / sizes / _norm(points / sizes)[:, None]
+        norms = _norm(points / sizes)[:, None]
+        radii = sizes / sizes.max(initial=0) * norms
+        if not self.directions and radii.max(initial=0) > _MOST_RADIUS_RATIO * radii.min(initial=np.inf):
+            raise ValueError(
+                f"points must lie on one sphere about the origin, but row {radii.argmax()} is "
+                f"{radii.max() / radii.min():.3g} times as long as row {radii.argmin()}. For latitudes and "
+                "longitudes use metric='haversine', and for directions Spherical(directions=True)."
+            )
+        return points / sizes / norms
 
     def distance(self, x: Array, y: Array) -> Array:
         return 2 * np.arctan2(_norm(x - y), _norm(x + y))  # Unlike arccos, accurate at both ends.

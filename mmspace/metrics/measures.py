@@ -1,49 +1,75 @@
 """Probability measures as the points of a space."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.inputs import as_floats, as_new_points, as_sparse_rows, frozen, plain
+from mmspace._runtime.labels import by_label
+from mmspace._runtime.rows import Items, Rows, digest, joined
 from mmspace._runtime.types import Array
+from mmspace.metrics.base import Operator
+from mmspace.metrics.readers import Coordinates, Reader
 
 
-@dataclass(frozen=True, order=True)
+@runtime_checkable
+class Ground(Protocol):
+    """A `MetricMeasureSpace`, as measures on it need it."""
+
+    @property
+    def operator(self) -> Operator: ...
+    @property
+    def reader(self) -> Reader: ...
+    @property
+    def nodes(self) -> tuple[Any, ...]: ...
+
+
+@dataclass(frozen=True, eq=False)
 class Measure:
-    """Positive `masses` at `atoms`: increasing indices into the ground, or a 2-D array of points outside it."""
+    """Positive `masses` at `atoms`, which are increasing indices into the ground. `given` are those before scaling."""
 
-    key: bytes = field(repr=False)
-    atoms: Array = field(compare=False)
-    masses: Array = field(compare=False)
-
-    @classmethod
-    def of(cls, atoms: Array, masses: Array) -> "Measure":
-        return cls(atoms.tobytes() + masses.tobytes(), atoms, masses)
+    atoms: Array
+    masses: Array
+    given: Array
 
     @classmethod
     def counting(cls, indices: Array) -> "Measure":
         atoms, counts = np.unique(indices, return_counts=True)
-        return cls.of(atoms.astype(np.int64), counts / len(indices))
+        return cls(atoms.astype(np.int64), counts / len(indices), counts / len(indices))
+
+    @property
+    def key(self) -> bytes:
+        return digest(self.atoms, self.masses)
 
 
-def as_column(measures: Iterable[Measure]) -> Array:
-    """An (n, 1) array, which can be sliced, sorted and merged as rows of coordinates are."""
-    return np.fromiter(measures, dtype=object)[:, None]
+@dataclass(frozen=True, eq=False)
+class OutsideMeasure(Measure):
+    """A new sample, whose `atoms` are points that the ground need not hold."""
+
+    atoms: Rows
+
+    @property
+    def key(self) -> bytes:
+        return digest(self.atoms.keys if isinstance(self.atoms, Items) else self.atoms)
 
 
-def from_masses(name: str, rows: Any, size: int) -> Array:
-    """The column of measures for rows of masses, dense or sparse, each of any positive sum."""
-    matrix = sparse.csr_array(rows if rows.ndim == 2 else rows.reshape(1, -1), dtype=np.float64, copy=True)
-    if matrix.shape[1] != size or not matrix.shape[0]:
+def as_items(measures: Iterable[Measure]) -> Items:
+    items = np.fromiter(measures, dtype=object)
+    return Items(items, np.array([measure.key for measure in items], dtype="S16"))
+
+
+def from_masses(name: str, rows: Any, size: int) -> Items:
+    """The measures for rows of masses, dense or sparse, each of any positive sum."""
+    matrix = as_sparse_rows(name, rows)
+    if matrix.shape[1] != size:
         raise ValueError(
             f"{name} must have a row a measure, and a column for each of the ground's {size} points; got "
             f"shape {matrix.shape}."
         )
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    if len(bad := np.flatnonzero(~(np.isfinite(matrix.data) & (matrix.data > 0)))):
+    if len(bad := np.flatnonzero(matrix.data < 0)):
         row = np.searchsorted(matrix.indptr, bad[0], side="right") - 1
         raise ValueError(
             f"{name} must hold masses, finite and not negative, but row {row}, column "
@@ -51,18 +77,81 @@ def from_masses(name: str, rows: Any, size: int) -> Array:
         )
     if not (sizes := np.diff(matrix.indptr)).all():
         raise ValueError(f"{name} must hold measures, but row {sizes.argmin()} has no mass. Drop it.")
-    starts = matrix.indptr[:-1]
+    if not len(starts := matrix.indptr[:-1]):
+        return as_items([])
     masses = np.ldexp(matrix.data, -np.frexp(np.maximum.reduceat(matrix.data, starts))[1].repeat(sizes))
     masses /= np.add.reduceat(masses, starts).repeat(sizes)
-    return as_column(
-        map(Measure.of, np.split(matrix.indices.astype(np.int64), starts[1:]), np.split(masses, starts[1:]))
-    )
+    parts = matrix.indices.astype(np.int64), masses, matrix.data
+    return as_items(map(Measure, *(np.split(part, starts[1:]) for part in parts)))
 
 
-def to_masses(measures: Sequence[Measure] | Array, size: int) -> sparse.csr_array:
+def to_masses(measures: Sequence[Measure] | Array, size: int, *, as_given: bool = False) -> sparse.csr_array:
     starts = np.cumsum([0, *(len(m.masses) for m in measures)])
-    masses, atoms = (
-        np.concatenate([[], *(m.masses for m in measures)]),
-        np.concatenate([starts[:0], *(m.atoms for m in measures)]),
-    )
+    masses = np.concatenate([[], *(m.given if as_given else m.masses for m in measures)])
+    atoms = np.concatenate([starts[:0], *(m.atoms for m in measures)])
     return sparse.csr_array((masses, atoms, starts), shape=(len(measures), size))
+
+
+@dataclass(frozen=True, eq=False)
+class Masses(Reader):
+    """Measures that came as rows of masses. A new one may also be a sample, with one row a point."""
+
+    ground: Ground
+    shown_dense: bool = False
+
+    def read(self, name: str, data: Any) -> Items:
+        data, size = plain(data), len(self.ground.operator)
+        if sparse.issparse(data):
+            return from_masses(name, data, size)
+        if self._are_samples(name, data):
+            return self._samples(
+                [self.ground.reader.read(f"{name}[{k}]", sample) for k, sample in enumerate(data)], name
+            )
+        labels = self.ground.reader.labels
+        if labels and hasattr(data, "columns") and set(data.columns) == set(self.ground.nodes):
+            return from_masses(
+                name, as_new_points(name, by_label(name, data.T, self.ground.nodes, named=True).T, size), size
+            )
+        if np.shape(data)[1:] not in ((), (size,)):
+            return from_masses(name, as_floats(name, data), size)  # This says what the columns should be.
+        return from_masses(name, as_new_points(name, data, size, self.columns), size)
+
+    def _are_samples(self, name: str, data: Any) -> bool:
+        return isinstance(data, list | tuple | np.ndarray) and np.ndim(data[0] if len(data) else 0) == 2
+
+    def _samples(self, samples: list[Rows], name: str) -> Items:
+        if not all(sizes := [len(sample) for sample in samples]):
+            raise ValueError(f"{name}[{sizes.index(0)}] has no points; give at least one.")
+        evenly = (np.full(size, 1 / size) for size in sizes)
+        return as_items(OutsideMeasure(sample, masses, masses) for sample, masses in zip(samples, evenly))
+
+    def show(self, points: Items) -> Any:
+        rows = to_masses(points.items, len(self.ground.operator), as_given=self.shown_dense)
+        return frozen(rows.toarray()) if self.shown_dense else rows
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Masses):
+    """Measures that came as samples. If the pool was `quantized`, new ones move to its points as the old ones did."""
+
+    quantized: bool = False
+
+    def _are_samples(self, name: str, data: Any) -> bool:
+        fits_ground = isinstance(data, np.ndarray) and data.shape[1:] == (len(self.ground.operator),)
+        if fits_ground and (data >= 0).all() and np.allclose(data.sum(axis=1), 1):
+            return False
+        reader = self.ground.reader
+        rank = 2 if isinstance(reader, Coordinates) and reader.dim > 1 else 1
+        if hasattr(data, "keys") or not hasattr(data, "__len__") or (len(data) and np.ndim(data[0]) < rank):
+            raise ValueError(
+                f"{name} must be a list of samples, each with one row a point. For one, pass [sample]. Rows of masses "
+                "must be a sparse matrix, or an array whose rows sum to 1."
+            )
+        return True
+
+    def _samples(self, samples: list[Rows], name: str) -> Items:
+        outside, ground = super()._samples(samples, name), self.ground.operator
+        if not (self.quantized and samples):
+            return outside
+        labels = ground.nearest(ground.indices, joined(samples))[0]
+        return as_items(map(Measure.counting, np.split(labels, np.cumsum([len(s) for s in samples])[:-1])))

@@ -5,15 +5,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from mmspace._runtime.inputs import plain
+from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import extent_exponent
 from mmspace.metrics.base import Metric
 from mmspace.metrics.graph import check_connected
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
-from mmspace.paths.graph import undirected
+from mmspace.paths.graph import components, undirected, with_edges
 from mmspace.paths.neighbours import bridged, neighbours
+
+_MOST_CORNERS = 7
+"""Three or four rows that are longer than this are taken for faces in columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +30,8 @@ class MeshLength(Metric):
     faces: Array = field(repr=False)
     connect: bool = field(default=False, repr=False)
     """Whether to join separate parts by their shortest bridges."""
+    weld: float = field(default=0.0, repr=False)
+    """Vertices that are nearer than this are at one place."""
 
     def fit(self, points: Array) -> PathOperator:
         outside = (self.faces < 0) | (self.faces >= len(points))
@@ -31,11 +40,18 @@ class MeshLength(Metric):
                 f"faces must index the {len(points)} vertices from 0, but face {outside.any(axis=1).argmax()} "
                 f"holds {self.faces[outside][0]}."
             )
-        nodes = Nodes.fit(points, None)
+        nodes = Nodes.fit(_welded(points, self.weld), None)
         tails, heads = self.faces.reshape(-1), np.roll(self.faces, 1, axis=1).reshape(-1)
-        scaled = np.ldexp(points, -extent_exponent(points))
+        scaled = np.ldexp(nodes.base.points, -nodes.base.unit.exponent)
         lengths = np.linalg.norm(scaled[tails] - scaled[heads], axis=1)
         graph = undirected(len(nodes), nodes.of_point[tails], nodes.of_point[heads], lengths)
+        unused = np.setdiff1d(np.arange(len(nodes)), nodes.of_point[self.faces])
+        if len(unused) and self.faces.size:  # Each hangs from the nearest vertex of a face.
+            used = np.unique(nodes.of_point[self.faces])
+            gaps, nearest = nodes.finder.among(nodes.finder.members[used]).nearest(
+                nodes.finder.members[unused], 1
+            )
+            graph = with_edges(graph, unused, used[nearest[:, 0]], gaps[:, 0])
         graph = bridged(nodes.finder, graph)[0] if self.connect else graph
         check_connected("The mesh", graph, nodes.of_point, "point")
         return PathOperator(
@@ -46,18 +62,47 @@ class MeshLength(Metric):
         return None
 
 
-def checked_faces(faces: Any) -> MeshLength:
+def _welded(points: Array, gap: float) -> Array:
+    """Each vertex, moved to the first of those that lie within `gap` of it."""
+    if not gap:
+        return points
+    first, inverse = merge_copies(points)
+    tree = KDTree(points[first] / gap)
+    reserve(16 * tree.count_neighbors(tree, 1), "Joining the mesh's seams")
+    tails, heads = tree.query_pairs(1, output_type="ndarray").T
+    groups = components(undirected(len(first), tails, heads, np.zeros(len(tails))))[1]
+    return points[first[np.unique(groups, return_index=True)[1]][groups[inverse]]]
+
+
+def _polygons(faces: Any) -> Array:
     try:
         array = np.array(faces)
     except ValueError:  # Polygons of mixed sizes: repeating a corner adds no side.
+        counted = all(face[0] == len(face) - 1 for face in faces)
         most = max(map(len, faces))
-        array = np.array([[*face, *[face[-1]] * (most - len(face))] for face in faces])
+        return np.array([[*face, *[face[-1]] * (most - len(face))][counted:] for face in faces])
+    if array.ndim == 2 and len(array) in (3, 4) and array.shape[1] > _MOST_CORNERS:
+        raise ValueError(f"faces has shape {array.shape}, but must have one row a face. Pass its transpose.")
+    if array.ndim == 2 and array.shape[1] > 3 and (array[:, 0] == array.shape[1] - 1).all():
+        raise ValueError(
+            f"Every row of faces starts with {array.shape[1] - 1}, as in the formats of VTK and OFF, which put the "
+            "number of corners first. Pass faces[:, 1:]. If it is a vertex, start one of the faces at another corner."
+        )
+    return array
+
+
+def mesh_metric(vertices: Array, faces: Any, connect: bool) -> MeshLength:
+    """The metric for a user's faces. Seams are closed where they are rounding, and far narrower than a side."""
+    array = _polygons(plain(faces))
     whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == np.round(array)).all())
     if array.ndim != 2 or array.shape[1] < 2 or not whole:
         raise ValueError(
             f"faces must have one row of vertex indices a face; got shape {array.shape} and dtype {array.dtype}."
         )
-    return MeshLength(array.astype(np.int64))
+    array = array.astype(np.int64)
+    corners = vertices[array[:, :2].clip(0, len(vertices) - 1)]
+    side = np.median(np.abs(corners[:, 0] - corners[:, 1]).max(axis=1)) if len(array) else 0.0
+    return MeshLength(array, connect, float(min(1e-6 * np.abs(vertices).max(), 1e-4 * side)))
 
 
 def triangulated(faces: Array) -> Array:

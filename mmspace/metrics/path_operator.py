@@ -5,13 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from mmspace._runtime.rows import Merged, joined, sorted_order
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
-from mmspace.metrics.base import GraphForm, Operator
+from mmspace.metrics.base import Operator, locate
+from mmspace.metrics.copies import regrouped
+from mmspace.metrics.forms import GraphForm
 from mmspace.paths.dijkstra import nearest_sources, shortest_path
 from mmspace.paths.engine import Paths
-from mmspace.paths.graph import Links
+from mmspace.paths.graph import Links, components, undirected
 
 
 class PathOperator(Operator):
@@ -68,26 +71,38 @@ class PathOperator(Operator):
         found[nodes] = first
         return found
 
-    def node_points(self, nodes: Array) -> Array:
+    def _node_points(self, nodes: Array) -> Array:
         """Where nodes lie. A graph with nodes besides the sample's overrides this."""
         return self.points[self._point_at[nodes]]
 
     def geodesic(self, i: int, j: int) -> tuple[Array, Array]:
         nodes = shortest_path(self.paths.graph, self.nodes[i], self.nodes[j])
-        indices, points = self._point_at[nodes], self.node_points(nodes)
+        indices = self._point_at[nodes]
         if len(nodes) == 1 and i != j:
             return np.array([i, j]), self.points[[i, j]]
-        indices[[0, -1]], points[[0, -1]] = (i, j), self.points[[i, j]]
-        return indices, points
+        indices[[0, -1]] = i, j
+        inner = [self._node_points(nodes[1:-1]), self.points[[j]]] if len(nodes) > 1 else []
+        return indices, joined([self.points[[i]], *inner])
 
-    def graph_form(self) -> GraphForm:
+    def _own_order(self) -> Array:
+        return sorted_order(self.points)
+
+    def _find_copies(self) -> Merged:
+        graph, classes = self.paths.graph, self.nodes
+        if (zero := graph.lengths == 0).any():
+            classes = components(
+                undirected(graph.size, graph.owners[zero], graph.targets[zero], graph.lengths[zero])
+            )[1][classes]
+        return regrouped(classes, self._own_order())
+
+    def form(self) -> GraphForm:
         return GraphForm(self.paths.graph, self.nodes, self.power)
 
     def nearest(self, centers: Array, new_points: Array | None = None) -> tuple[Array, Array]:
         tie = TIE / self.power
         labels, lengths = nearest_sources(self.paths.graph, self.nodes[centers], tie)
         if new_points is None or self.link is None:
-            nodes = self.nodes if new_points is None else self.nodes[self.locate(new_points)]
+            nodes = self.nodes if new_points is None else self.nodes[locate(self, new_points)]
             return labels[nodes], self._powered(lengths[nodes])
 
         def assign(rows: slice) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.rows import find_rows
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
@@ -163,10 +164,10 @@ class _OnGrid(PathOperator):
         return Links.counted(near.sum(axis=1), targets[near], spans[near] * slowness)
 
     def block_to(self, new_points: Array, cols: Array) -> Array:
-        out, known = super().block_to(new_points, cols), self.find(new_points)
+        out, known = super().block_to(new_points, cols), find_rows(self.points, new_points)
         if (known >= 0).any():
             out[known >= 0] = self.block(known[known >= 0], cols)
         return out
 
-    def node_points(self, nodes: Array) -> Array:
+    def _node_points(self, nodes: Array) -> Array:
         return self._places[nodes]

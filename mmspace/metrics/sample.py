@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmspace._runtime.rows import merge_copies
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
+from mmspace.metrics.landmarks import farthest_points
+from mmspace.metrics.sets import finder_of
 from mmspace.paths.finders import Finder, TreeFinder
-from mmspace.paths.graph import Links, components, undirected
+from mmspace.paths.graph import Links
 from mmspace.paths.kdtree import Tree, build_tree
-from mmspace.paths.neighbours import neighbours
+
+_POLES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +35,14 @@ class Nodes:
     def fit(cls, points: Array, base: MetricLike | None) -> "Nodes":
         metric = as_metric("base", base)
         operator = fit_metric(metric, points)
-        first, inverse = merge_copies(points)
-        finder = operator.finder(first)
-        if not operator.separates_points:
-            links = neighbours(finder, first, 1)
-            zero = links.lengths == 0
-            labels = components(
-                undirected(len(first), links.owners[zero], links.targets[zero], links.lengths[zero])
-            )[1]
-            first, inverse = first[np.unique(labels, return_index=True)[1]], labels[inverse]
+        first, inverse = operator.copies()
+        finder = finder_of(operator, first)
         euclidean = isinstance(finder, TreeFinder)
-        tree = build_tree(finder.locate(first) if isinstance(finder, TreeFinder) else points[first])
+        if isinstance(finder, TreeFinder):
+            tree = build_tree(finder.locate(first))
+        else:  # The distances to a few points serve as coordinates.
+            poles = farthest_points(lambda i: operator.block(first[i : i + 1], first)[0], 0, _POLES)[1]
+            tree = build_tree(np.ascontiguousarray(poles.T))
         resolved = None if base is None else operator.resolved or metric
         return cls(
             operator,

@@ -1,15 +1,119 @@
-"""Questions about sets of points that any operator can answer."""
+"""Questions that any operator can answer, each in the way that its form makes quickest."""
 
+import functools
 from concurrent.futures import Executor
-from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.rows import sorted_order
+from mmspace._runtime.memo import remembered
+from mmspace._runtime.rows import Rows
+from mmspace._runtime.settings import reserve
 from mmspace._runtime.tasks import run_tasks
-from mmspace._runtime.threads import spans
-from mmspace._runtime.types import TIE, Array
-from mmspace.metrics.base import Operator
+from mmspace._runtime.threads import parallel_map, row_spans, spans
+from mmspace._runtime.types import Array
+from mmspace.kernels.squared import BLAS_DIM, farthest_from_set
+from mmspace.metrics.base import Operator, measure
+from mmspace.metrics.forms import Ambient, GraphForm, Table
+from mmspace.metrics.view import View
+from mmspace.paths.finders import TREE_DIM, BlockFinder, Finder, TreeFinder
+
+_FEW = 256
+"""Among so few points, looking at every pair is quicker than ruling pairs out."""
+
+
+def ambient_of(operator: Operator) -> Ambient | None:
+    return form if isinstance(form := operator.form(), Ambient) else None
+
+
+def graph_form(operator: Operator) -> GraphForm | None:
+    return form if isinstance(form := operator.form(), GraphForm) else None
+
+
+def _flat(operator: Operator, most_dimensions: int) -> Ambient | None:
+    """The form, if the distance is the Euclidean one in at most so many dimensions."""
+    form = ambient_of(operator)
+    return form if form and not form.kernel and operator.points.shape[1] <= most_dimensions else None
+
+
+def _in_unit(points: Array, exponent: int, queries: Array) -> Array:
+    return np.ldexp(points[queries] if queries.ndim == 1 else queries, -exponent)
+
+
+def line_of(operator: Operator) -> Array | None:
+    """Positions whose differences are the distances, if the space is known to lie on a line."""
+    return np.ldexp(operator.points[:, 0], -form.exponent) if (form := _flat(operator, 1)) else None
+
+
+def finder_of(operator: Operator, members: Array) -> Finder:
+    """Nearest-neighbour queries among the points at `members`."""
+    between = functools.partial(measure, operator)
+    if form := _flat(operator, TREE_DIM):
+        return TreeFinder(between, members, functools.partial(_in_unit, operator.points, form.exponent))
+    return BlockFinder(between, members)
+
+
+def distances_to_set(operator: Operator, S: Array, T: Array) -> Array:
+    """From each point of S to the nearest of T."""
+    if min(len(S), len(T)) > 2 and graph_form(operator):
+        return operator.nearest(T)[1][S]
+    return finder_of(operator, T).nearest(S, 1)[0][:, 0]
+
+
+def farthest(operator: Operator, S: Array, T: Array) -> float:
+    """The farthest that a point of S lies from the set T."""
+    if len(T) >= 64 and (form := _flat(operator, BLAS_DIM)):
+        return farthest_from_set(*(_in_unit(operator.points, form.exponent, points) for points in (S, T)))
+    return float(distances_to_set(operator, S, T).max())
+
+
+def paired(operator: Operator, first: Array, second: Array) -> Array:
+    """The distance from each point of `first` to the one at the same place in `second`."""
+    if form := _flat(operator, operator.points.shape[1] if isinstance(operator.points, np.ndarray) else 0):
+        return np.linalg.norm(
+            np.ldexp(operator.points[first] - operator.points[second], -form.exponent), axis=1
+        )
+    pieces = parallel_map(
+        lambda s: operator.block(first[s], second[s]).diagonal().copy(), spans(len(first), 256)
+    )
+    return np.concatenate([np.empty(0), *pieces])
+
+
+def whole_matrix(operator: Operator) -> Array:
+    """All distances, for reading only."""
+    if isinstance(form := operator.form(), Table):
+        return form.matrix
+    reserve(8 * len(operator) ** 2, f"A {len(operator)} x {len(operator)} block of distances")
+    return operator.matrix_of(operator.indices)
+
+
+def _largest_among(operator: Operator, kept: Array) -> float:
+    pieces = row_spans(len(kept), len(kept), max(2**19, min(256 * len(kept), 2**24)))
+    return float(
+        max(parallel_map(lambda s: operator.block(kept[s], kept[s.start :]).max(), pieces), default=0)
+    )
+
+
+@remembered
+def diameter(operator: Operator) -> float:
+    """By the bounds of Takes and Kosters (2011), where the triangle inequality is known."""
+    if isinstance(operator, View) and operator.whole:
+        return diameter(operator.parent)
+    n = len(operator)
+    if not operator.obeys_triangle or n <= _FEW:
+        return _largest_among(operator, operator.indices)
+    # Each row bounds every eccentricity from both sides. Alternate between a point that may be extreme and a central
+    # one, whose row rules out many others.
+    lower, upper = np.zeros(n), np.full(n, np.inf)
+    best, unread = 0.0, np.ones(n, dtype=bool)
+    for turn in range(64):
+        if not (upper > best).any():
+            break
+        source = np.where(unread, lower, np.inf).argmin() if turn % 2 else upper.argmax()
+        row = operator.block(np.array([source]), operator.indices)[0]
+        reach, unread[source] = row.max(), False
+        best = max(best, reach)
+        lower, upper = np.maximum(lower, np.maximum(row, reach - row)), np.minimum(upper, reach + row)
+    return max(float(best), _largest_among(operator, np.flatnonzero(upper > best)))
 
 
 def strips(n_rows: int, n_cols: int) -> int:
@@ -17,7 +121,7 @@ def strips(n_rows: int, n_cols: int) -> int:
     return min(max(2**20 // n_cols, min(2**23 // n_cols, 256), 8), n_rows)
 
 
-def spread_block(operator: Operator, rows: Array, cols: Array, executor: Executor) -> Array:
+def spread_block(operator: Operator, rows: Rows, cols: Array, executor: Executor) -> Array:
     """`block`, as up to 64 tasks. Of a symmetric one, only half is computed."""
     half, out = np.array_equal(rows, cols), np.zeros((len(rows), len(cols)))
     pieces = {f"rows {s.start} to {s.stop - 1}": s for s in spans(len(rows), -(-len(rows) // 64))}
@@ -27,36 +131,3 @@ def spread_block(operator: Operator, rows: Array, cols: Array, executor: Executo
     if half:
         np.copyto(out, out.T, where=np.tri(len(out), k=-1, dtype=bool))
     return out
-
-
-class Distinct(NamedTuple):
-    """The points that are left when those at distance zero are merged."""
-
-    points: Array
-    """The lowest index of each."""
-    position: Array
-    """Which of them each of the operator's points is, or -1 if it was left out."""
-    weights: Array
-    matrix: Array
-
-    @classmethod
-    def of(
-        cls, operator: Operator, weights: Array, *, massless: bool = True, merge: bool = True
-    ) -> "Distinct":
-        """In an order that does not depend on that of the points."""
-        order = sorted_order(operator.points)
-        order = order if massless else order[weights[order] > 0]
-        matrix, n = operator.matrix_of(order), len(order)
-        twins = (matrix == 0).argmax(axis=1) if merge else np.arange(n)
-        for i in np.flatnonzero(twins != np.arange(n)):
-            twins[i] = twins[twins[i]] if np.allclose(matrix[i], matrix[twins[i]], rtol=TIE, atol=0) else i
-        kept, site = np.unique(twins, return_inverse=True)
-        points, position = np.full(len(kept), len(weights)), np.full(len(weights), -1)
-        np.minimum.at(points, site, order)
-        position[order] = site
-        return cls(
-            points,
-            position,
-            np.bincount(site, weights[order]),
-            matrix if len(kept) == n else matrix[np.ix_(kept, kept)],
-        )

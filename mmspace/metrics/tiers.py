@@ -49,7 +49,6 @@ class Tiers(Operator):
     ) -> None:
         super().__init__(tiers[0].points)
         self._tiers, self._scales, self._alpha, self._power, self.unit = tiers, scales, alpha, power, unit
-        self.may_underflow = power != 1
 
     def _read(self, ask: Callable[[PathOperator], Array]) -> Array:
         out, floor = ask(self._tiers[0]), 10 ** (-(_DECADES + 10) / self._alpha)
@@ -61,6 +60,14 @@ class Tiers(Operator):
             unsure &= finer < floor
         with np.errstate(under="ignore"):
             return np.where(out > 0, np.maximum(out**self._power, math.ulp(0)), 0)
+
+    def check_range(self, block: Array) -> None:
+        """An answer below float64's normal range stands for a smaller one still, so it cannot be shown."""
+        if self._power != 1 and ((block > 0) & (block < np.finfo(float).tiny)).any():
+            raise ValueError(
+                "Some of these distances are under 1e-308 of the space's longest, and do not fit in float64. "
+                "Use rooted=True, or a smaller alpha."
+            )
 
     def block(self, rows: Array, cols: Array) -> Array:
         return self._read(lambda tier: tier.block(rows, cols))

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from mmspace._runtime.rows import Merged, merge_copies
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
-from mmspace.metrics.base import Ambient, GraphForm, Operator
+from mmspace.metrics.base import Operator
+from mmspace.metrics.forms import Ambient, Form, GraphForm
 
 
 class View(Operator):
@@ -16,8 +18,6 @@ class View(Operator):
         self.parent, self.unit = parent, unit
         self.kept = parent.indices if self.whole else kept
         self.obeys_triangle, self.resolved = parent.obeys_triangle, parent.resolved
-        self.may_underflow = parent.may_underflow
-        self.stored = parent.stored if self.whole else None
 
     @classmethod
     def of(cls, operator: Operator, kept: Array, unit: Unit) -> "View":
@@ -38,20 +38,20 @@ class View(Operator):
     def matrix_of(self, kept: Array) -> Array:
         return self.parent.matrix_of(self._lift(kept))
 
-    @property
-    def diameter(self) -> float:
-        return self.parent.diameter if self.whole else super().diameter
-
     def coordinates(self) -> Array:
         return self.parent.coordinates()[self.kept]
 
-    def line(self) -> Array | None:
-        positions = self.parent.line()
-        return None if positions is None else positions[self.kept]
+    def _find_copies(self) -> Merged:
+        copies = self.parent.copies()
+        return copies if self.whole else merge_copies(copies.inverse[self.kept, None])
 
-    def ambient(self) -> Ambient | None:
-        ambient = self.parent.ambient()
-        return ambient and ambient._replace(factor=(self.unit / self.parent.unit).number(ambient.factor))
+    def form(self) -> Form:
+        match form := self.parent.form():
+            case Ambient():
+                return form._replace(factor=(self.unit / self.parent.unit).number(form.factor))
+            case GraphForm():
+                return form._replace(nodes=form.nodes[self.kept])
+        return form if self.whole else None
 
     def geodesic(self, i: int, j: int) -> tuple[Array, Array] | None:
         found = self.parent.geodesic(self.kept[i], self.kept[j])
@@ -63,14 +63,15 @@ class View(Operator):
         indices[[0, -1]] = i, j
         return indices, found[1]
 
-    def graph_form(self) -> GraphForm | None:
-        form = self.parent.graph_form()
-        return form and form._replace(nodes=form.nodes[self.kept])
-
     def nearest(self, centers: Array, new_points: Array | None = None) -> tuple[Array, Array]:
         if new_points is not None or self.whole:
             return self.parent.nearest(self.kept[centers], new_points)
-        if self.graph_form() is None:
+        if not isinstance(self.parent.form(), GraphForm):
             return super().nearest(centers)
         labels, distances = self.parent.nearest(self.kept[centers])
         return labels[self.kept], distances[self.kept]
+
+
+def unviewed(operator: Operator) -> tuple[Operator, Array]:
+    """The operator that was fitted, and the indices in it of this one's points."""
+    return (operator.parent, operator.kept) if isinstance(operator, View) else (operator, operator.indices)

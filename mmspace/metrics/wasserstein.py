@@ -4,34 +4,29 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.inputs import Columns, as_points
+from mmspace._runtime.inputs import as_points, column_names, plain
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.rows import Items, Rows, joined
 from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
-from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.measures import Measure, as_column, from_masses, to_masses
+from mmspace.metrics.base import Metric, Operator, measure
+from mmspace.metrics.measures import Ground, Masses, Measure, OutsideMeasure
+from mmspace.metrics.readers import Reader
+from mmspace.metrics.sets import line_of, whole_matrix
 from mmspace.transport.entropic import sinkhorn
 from mmspace.transport.exact import Measures, batches, wasserstein_pairs
 from mmspace.transport.line import line_pairs
 
 _TABLE = 2**25
 """The entries of the ground's matrix that are held at a time."""
-
-
-@runtime_checkable
-class Ground(Protocol):
-    @property
-    def operator(self) -> Operator: ...
-
-    def _checked_points(self, name: str, data: Any) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,46 +72,21 @@ class Wasserstein(Metric):
         check_number("p", self.p, 1)
         check_number("regularization", self.regularization, 0)
 
-    def fit(self, points: Array) -> "WassersteinOperator":
+    def fit(self, points: Rows) -> "WassersteinOperator":
         return WassersteinOperator(points, self)
 
     def for_resample(self) -> None:
         return None
 
-    def measures(self, name: str, points: Array) -> Array:
-        """A flat array of `Measure`."""
-        return (points if points.dtype == object else from_masses(name, points, len(self.ground.operator)))[
-            :, 0
-        ]
-
-    def read(self, data: Any) -> Array:
-        return (
-            from_masses("points", data, len(self.ground.operator))
-            if sparse.issparse(data)
-            else as_points("points", data)
-        )
-
-    def read_new(self, name: str, data: Any, dim: int, columns: Columns) -> Array:
-        ground = self.ground.operator
-        if sparse.issparse(data):
-            return from_masses(name, data, len(ground))
-        listed = isinstance(data, list | tuple | np.ndarray) and len(data)
-        if self.quantization_error is None and not (listed and np.ndim(data[0]) == 2):
-            return from_masses(name, super().read_new(name, data, len(ground), columns), len(ground))
-        if hasattr(data, "columns") or (listed and np.ndim(data[0]) < min(ground.points.shape[1], 2)):
-            raise ValueError(
-                f"{name} must be a list of samples, each with one row a point. For one, pass [sample]."
-            )
-        samples = [self.ground._checked_points(f"{name}[{k}]", sample) for k, sample in enumerate(data)]
-        if not all(sizes := [len(sample) for sample in samples]):
-            raise ValueError(f"{name}[{sizes.index(0)}] has no points; give at least one.")
-        if not self.quantization_error or not samples:
-            return as_column(Measure.of(sample, np.full(len(sample), 1 / len(sample))) for sample in samples)
-        labels = ground.nearest(ground.indices, np.concatenate(samples))[0]
-        return as_column(map(Measure.counting, np.split(labels, np.cumsum(sizes)[:-1])))
-
-    def show(self, points: Array) -> Any:
-        return to_masses(points[:, 0], len(self.ground.operator)) if points.dtype == object else points
+    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+        if sparse.issparse(data := plain(data)):
+            reader = Masses(self.ground)
+        else:
+            as_points(name, data)
+            reader = Masses(self.ground, shown_dense=True, columns=column_names(data))
+        if not len(points := reader.read(name, data)):
+            raise ValueError(f"{name} has no rows; give at least one.")
+        return reader, points
 
 
 def packed(measures: Array, atoms: Array | None = None) -> Measures:
@@ -128,9 +98,11 @@ def packed(measures: Array, atoms: Array | None = None) -> Measures:
 
 def _compact(measures: Array) -> tuple[Array, Measures]:
     """The places that the measures occupy, and the measures on those."""
-    places = np.concatenate([m.atoms for m in measures])
+    places = joined([m.atoms for m in measures])
     places, atoms = (
-        np.unique(places, return_inverse=True) if places.ndim == 1 else (places, np.arange(len(places)))
+        (places, np.arange(len(places)))
+        if isinstance(measures[0], OutsideMeasure)
+        else np.unique(places, return_inverse=True)
     )
     return places, packed(measures, atoms)
 
@@ -168,19 +140,19 @@ def _sinkhorn_pairs(
 
 
 class WassersteinOperator(Operator):
-    def __init__(self, points: Array, metric: Wasserstein) -> None:
+    def __init__(self, points: Items, metric: Wasserstein) -> None:
         super().__init__(points)
         self.metric, self.ground, self.p = metric, metric.ground.operator, float(metric.p)
-        self.measures, self.unit = metric.measures("points", points), self.ground.unit
+        self.measures, self.unit = points.items, self.ground.unit
         self.epsilon = metric.regularization and float(Unit(metric.regularization) / self.unit**self.p)
         self.obeys_triangle = self.ground.obeys_triangle and not self.epsilon
         # Distances are kept negated, so that untouched zeros, which take no memory, mean unknown.
         self._kept = np.zeros((len(self),) * 2) if 32 * len(self) ** 2 <= settings.memory_budget else None
-        self._own_costs: dict[Measure, float] = {}
+        self._own_costs: dict[bytes, float] = {}
 
     @cached_property
     def ground_matrix(self) -> Array:
-        return np.ascontiguousarray(self.ground.dense(), dtype=np.float64)
+        return np.ascontiguousarray(whole_matrix(self.ground), dtype=np.float64)
 
     @cached_property
     def _packed(self) -> Measures:
@@ -205,8 +177,8 @@ class WassersteinOperator(Operator):
                 yield pairs, rows, np.unique(second[pairs])
 
     def _costs(self, u: Array, first: Array, v: Array, second: Array) -> Array:
-        inside, out = u[0].atoms.ndim == 1, np.empty(len(first))
-        positions = None if self.epsilon or not inside else self.ground.line()
+        inside, out = not isinstance(u[0], OutsideMeasure), np.empty(len(first))
+        positions = None if self.epsilon or not inside else line_of(self.ground)
         if positions is not None or (inside and len(self.ground) ** 2 <= _TABLE):
             U, V = (self._packed if w is self.measures else packed(w) for w in (u, v))
             if positions is None:
@@ -223,16 +195,20 @@ class WassersteinOperator(Operator):
             (x, U), (y, V) = _compact(u[rows]), _compact(v[cols])
             i, j = np.searchsorted(rows, first[pairs]), np.searchsorted(cols, second[pairs])
             reserve(8 * len(x) * len(y), f"The ground distances between {len(x)} and {len(y)} points")
-            out[pairs] = in_batches(self._solver(self.ground.measure(x, y)), U, i, V, j, self.p)
+            out[pairs] = in_batches(self._solver(measure(self.ground, x, y)), U, i, V, j, self.p)
         return out
 
     def _own_cost(self, m: Measure) -> float:
-        if m not in self._own_costs:
-            atoms = m.atoms if m.atoms.ndim == 1 else self.ground.nearest(self.ground.indices, m.atoms)[0]
-            self._own_costs[m] = sinkhorn(
+        if m.key not in self._own_costs:
+            atoms = (
+                self.ground.nearest(self.ground.indices, m.atoms)[0]
+                if isinstance(m, OutsideMeasure)
+                else m.atoms
+            )
+            self._own_costs[m.key] = sinkhorn(
                 self.ground.matrix_of(atoms) ** self.p, m.masses, m.masses, self.epsilon
             ).value
-        return self._own_costs[m]
+        return self._own_costs[m.key]
 
     def between(self, u: Array, first: Array, v: Array, second: Array) -> Array:
         """The distances from ``u[first]`` to ``v[second]``, pair by pair."""
@@ -241,7 +217,9 @@ class WassersteinOperator(Operator):
             if not self.epsilon:
                 return values
             own = np.array([self._own_cost(a) + self._own_cost(b) for a, b in zip(u[first], v[second])])
-        return np.maximum(values - own / 2, 0) ** (1 / self.p) * (u[first] != v[second])
+        return np.maximum(values - own / 2, 0) ** (1 / self.p) * [
+            a.key != b.key for a, b in zip(u[first], v[second])
+        ]
 
     def all_between(self, u: Array, v: Array) -> Array:
         first, second = np.indices((len(u), len(v))).reshape(2, -1)
@@ -263,5 +241,5 @@ class WassersteinOperator(Operator):
     def matrix_of(self, kept: Array) -> Array:
         return self.block(kept, kept) if len(kept) <= 2000 else super().matrix_of(kept)
 
-    def block_to(self, new_points: Array, cols: Array) -> Array:
-        return self.all_between(self.metric.measures("new_points", new_points), self.measures[cols])
+    def block_to(self, new_points: Items, cols: Array) -> Array:
+        return self.all_between(new_points.items, self.measures[cols])

@@ -6,22 +6,19 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
+from mmspace._runtime.device import to_host
 from mmspace._runtime.types import Array
-from mmspace.metrics.wasserstein import Wasserstein
-from mmspace.space import MetricMeasureSpace
+from mmspace.metrics.readers import Coordinates
+from mmspace.space import MetricMeasureSpace, as_new_points
 
 
 class Canvas:
     """Where a space's points are drawn: as they are in up to three dimensions, else on two principal axes."""
 
     def __init__(self, space: MetricMeasureSpace) -> None:
-        self._table = (
-            None
-            if space.points.ndim == 2 and not isinstance(space.metric, Wasserstein)
-            else space.coordinates()
-        )
+        self._table = None if isinstance(space.reader, Coordinates) else space.coordinates()
         self._space = space
-        raw = space.points if self._table is None else self._table
+        raw = space.operator.points if self._table is None else self._table
         self._axes = np.eye(raw.shape[1], max(raw.shape[1], 2))
         if raw.shape[1] > 3:
             self._axes = np.linalg.eigh(np.cov(raw.T, bias=True))[1][:, :-3:-1]
@@ -34,10 +31,10 @@ class Canvas:
     def place(self, points: Array) -> Array:
         """The positions of points of the space, new ones included."""
         if self._table is None:
-            return points @ self._axes
+            return to_host(points) @ self._axes
         return self.positions[
             self._space.operator.nearest(
-                self._space.operator.indices, self._space._checked_points("points", points)
+                self._space.operator.indices, as_new_points("points", points, self._space)
             )[0]
         ]
 

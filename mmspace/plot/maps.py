@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mmspace._runtime.device import to_host
 from mmspace.matching.result import Matching
 from mmspace.plot.canvas import Canvas, new_axes, scatter
 
@@ -15,7 +16,7 @@ def matching(m: Matching, axes: Sequence[Any] | None = None) -> Sequence[Any]:
     if len(axes) != 4:
         raise ValueError(f"axes must be four Matplotlib axes, for X, f(X), Y and g(Y); got {len(axes)}.")
     x_colours = x.rainbow()
-    y_colours = x_colours[m.inverse().match()]
+    y_colours = x_colours[to_host(m.inverse().match())]
     panels = [
         ("X", x.positions, x_colours),
         ("f(X)", y.place(m.f()), x_colours),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_choice
+from mmspace._runtime.checks import check_choice, check_flag
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import Array, Seed
 from mmspace.gromov.hausdorff import gromov_hausdorff
@@ -33,6 +33,9 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "ubgm": ubgm,
 }
 _BY_NAME |= {function.__name__: function for function in _BY_NAME.values()}
+
+
+_SYMMETRIC = [function for function in _BY_NAME.values() if function is not gromov_monge]
 
 
 def value_of(result: Any) -> float:
@@ -84,7 +87,8 @@ def pairwise(
     executor
         Where to run the pairs. The result does not depend on it.
     symmetric
-        Whether to compute each pair one way only. By default that is so for all but `gromov_monge`.
+        Whether to compute each pair one way only. By default that is so for the library's solvers but
+        `gromov_monge`, and not for a function of your own.
     rng
         Each pair gets a seed of its own from this, if the function has a parameter `rng`.
 
@@ -106,7 +110,7 @@ def pairwise(
         _common_penalty(function, spaces, given),
         "rng" in inspect.signature(function).parameters and "rng" not in given,
     )
-    mirrored = function is not gromov_monge if symmetric is None else symmetric
+    mirrored = function in _SYMMETRIC if symmetric is None else check_flag("symmetric", symmetric)
     pairs = list((itertools.combinations if mirrored else itertools.permutations)(range(len(spaces)), 2))
     tasks = {
         (i, j): (distance, spaces[i], spaces[j], options | ({"rng": seed} if seeded else {}))

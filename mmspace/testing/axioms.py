@@ -136,7 +136,9 @@ def _continuity(
 def _laws_on_spaces(D: Callable[..., float], spaces: st.SearchStrategy[Space], modulus: Modulus) -> Laws:
     def change(eps: float, X: Space, Y: Space, noise: Array) -> float:
         maker, data, weights = perturbed(X, eps, noise, weights=modulus is None)
-        return _apart(D(maker(data, weights=weights), Y), D(X, Y))
+        return _apart(
+            D(Space(data, "euclidean", weights) if maker is Space else maker(data, weights), Y), D(X, Y)
+        )
 
     one, two = _named(X=spaces), _named(X=spaces, Y=spaces)
     alike = two | _with(
@@ -174,7 +176,7 @@ def _laws_on_measures(D: Callable[..., float], spaces: st.SearchStrategy[Space],
         """When each atom of u moves by at most eps, to a new point of the space."""
         maker, data, _ = perturbed(X, 2 * eps, noise)
         if maker is Space:
-            both = Space(np.vstack([X.points, data]))
+            both = Space(np.vstack([X.points, data]), "euclidean")
         else:
             own = X.distances()
             both = Space.from_matrix(np.block([[own, own + eps], [own + eps, own]]))

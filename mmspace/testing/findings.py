@@ -13,6 +13,7 @@ from hypothesis.errors import NoSuchExample
 from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.tasks import task_seeds
 from mmspace._runtime.types import Seed
+from mmspace.metrics.precomputed import looks_like_distances
 from mmspace.space import MetricMeasureSpace
 from mmspace.testing.strategies import is_plain_euclidean
 
@@ -22,7 +23,8 @@ def as_code(value: Any) -> str:
     if isinstance(value, MetricMeasureSpace):
         weights = f", weights={value.weights.tolist()}" if np.ptp(value.weights) else ""
         if is_plain_euclidean(value):
-            return f"mm.MetricMeasureSpace({value.points.tolist()}{weights})"
+            named = ", 'euclidean'" * looks_like_distances(value.points)
+            return f"mm.MetricMeasureSpace({value.points.tolist()}{named}{weights})"
         return f"mm.MetricMeasureSpace.from_matrix({value.distances().tolist()}{weights})"
     return f"np.array({value.tolist()})" if isinstance(value, np.ndarray) else repr(value)
 

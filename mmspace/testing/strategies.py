@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from mmspace._runtime.checks import check_choice, check_integer, check_number
 from mmspace._runtime.types import Array
 from mmspace.metrics.euclidean import Euclidean
-from mmspace.space import MetricMeasureSpace, check_space
+from mmspace.metrics.precomputed import looks_like_distances
+from mmspace.metrics.sets import ambient_of
+from mmspace.space import MetricMeasureSpace, as_space
 
 Space = MetricMeasureSpace
 
@@ -20,7 +22,8 @@ def _lists(elements: st.SearchStrategy[Any], size: int) -> st.SearchStrategy[lis
 
 def _built(draw: st.DrawFn, maker: Callable[..., Space], data: Array, weights: Any) -> Space:
     """Through `builds`, so that hypothesis prints the call."""
-    return draw(st.builds(maker, st.just(data.tolist()), weights=st.just(weights)))
+    named = {"metric": st.just("euclidean")} if maker is Space and looks_like_distances(data) else {}
+    return draw(st.builds(maker, st.just(data.tolist()), weights=st.just(weights), **named))
 
 
 def _between(n: int, values: Sequence[float]) -> Array:
@@ -110,18 +113,18 @@ def measures(draw: st.DrawFn, space: Space | int, *, full_support: bool = False)
 
 def maps(X: Space, Y: Space) -> st.SearchStrategy[Array]:
     """Index maps from X to Y."""
-    return _lists(st.integers(0, len(check_space("Y", Y)) - 1), len(check_space("X", X))).map(np.array)
+    return _lists(st.integers(0, len(as_space("Y", Y)) - 1), len(as_space("X", X))).map(np.array)
 
 
 def is_plain_euclidean(space: Space) -> bool:
-    ambient = space.operator.ambient()
+    ambient = ambient_of(space.operator)
     return isinstance(space.metric, Euclidean) and ambient is not None and ambient.factor == 1
 
 
 @st.composite
 def isometric_copies(draw: st.DrawFn, space: Space) -> Space:
     """The space with its points shuffled. A Euclidean one is also turned, reflected and moved, with no rounding."""
-    order = draw(st.permutations(range(len(check_space("space", space)))))
+    order = draw(st.permutations(range(len(as_space("space", space)))))
     weights = space.weights[order].tolist()
     if not is_plain_euclidean(space):
         return _built(draw, Space.from_matrix, space.distances(order, order), weights)
@@ -159,6 +162,4 @@ def noises(space: Space) -> st.SearchStrategy[Array]:
 @st.composite
 def perturbations(draw: st.DrawFn, space: Space, eps: float) -> Space:
     """Spaces on the same points and masses, in which each distance is within `eps` of what it was."""
-    return _built(
-        draw, *perturbed(space, check_number("eps", eps), draw(noises(check_space("space", space))))
-    )
+    return _built(draw, *perturbed(space, check_number("eps", eps), draw(noises(as_space("space", space)))))

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.compile import kernel, vector_loop
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.highs import highs
 from mmspace._runtime.powers import power
 from mmspace._runtime.threads import checkpoint, parallel_map, row_spans
 from mmspace._runtime.types import Array
@@ -72,9 +74,9 @@ def by_proximal_steps(
 
 
 def by_linear_program(
-    table: Array, others: Measures, weights: Array, p: float, radius: float
+    table: Array, others: Measures, weights: Array, p: float, radius: float, deadline: Deadline
 ) -> Array | None:
-    """The exact barycentre, by HiGHS."""
+    """The exact barycentre, by HiGHS, or None if that fails or runs out of time."""
     from scipy.optimize import linprog
 
     size, count, n = len(table), len(others.atoms), len(weights)
@@ -90,11 +92,9 @@ def by_linear_program(
         * (n * weights).repeat(others.sizes)[:, None]
     )
     tolerances = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
-    found = linprog(
-        np.append(costs, np.zeros(size)),
-        A_eq=equations,
-        b_eq=np.append(others.masses, np.zeros(n * size)),
-        options=tolerances,
+    masses = np.append(others.masses, np.zeros(n * size))
+    found = highs(
+        linprog, deadline, tolerances, c=np.append(costs, np.zeros(size)), A_eq=equations, b_eq=masses
     )
     if not found.success:
         return None

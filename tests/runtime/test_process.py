@@ -117,9 +117,9 @@ MEASURE = (
 )
 
 
-def test_the_cache_hits_until_any_compiled_file_changes(install):
+def test_the_cache_hits_until_an_imported_file_changes(install):
     assert [python(MEASURE, NUMBA_CACHE_DIR="") for _ in range(2)] == ["3.0 0", "3.0 1"]
-    with (install / "kernels" / "profiles.py").open("a") as file:
+    with (install / "_runtime" / "types.py").open("a") as file:
         file.write("# changed\n")
     assert python(MEASURE, NUMBA_CACHE_DIR="") == "3.0 0"
 

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 from mmspace._runtime.types import Array
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.mesh import area_vectors
+from mmspace.metrics.sets import finder_of
 from mmspace.paths.graph import undirected
 from mmspace.paths.neighbours import bridged
 
@@ -120,7 +121,7 @@ class Surface:
         matrix = sum(axis.T @ sparse.diags_array(self._areas) @ axis for axis in self._gradient)
         sides = undirected(n, tails, heads, np.ones(len(tails)))
         springs = (
-            bridged(EuclideanOperator(self.vertices).finder(np.arange(n)), sides)[0].pattern()
+            bridged(finder_of(EuclideanOperator(self.vertices), np.arange(n)), sides)[0].pattern()
             - sides.pattern()
         )
         return sparse.csc_array(matrix + sparse.diags_array(springs.sum(axis=1)) - springs)

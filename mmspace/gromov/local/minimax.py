@@ -9,8 +9,9 @@ import numpy as np
 
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import GAP, ZERO, bounds_meet
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import GAP, ZERO, Problem, bounds_meet
+from mmspace.alignment.matrices import Problem
 
 
 @kernel

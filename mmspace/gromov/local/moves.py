@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import GAP
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import GAP, Problem
+from mmspace.alignment.matrices import Problem
 from mmspace.gromov.costs import add_field, field, graph_of
 from mmspace.transport.exact import Plan
 
@@ -41,14 +43,16 @@ class MovingMap:
         self.f[points] = images
         self.loss = graph_of(self.f, a).cost(self.table)
 
-    def exchange_all(self) -> Array:
-        """Make exchanges until none gains. They keep the pushed measure."""
-        before = np.inf
-        while self.loss < before * (1 - 1e-6):
+    def exchange_all(self, deadline: Deadline) -> Array:
+        """Make exchanges until none gains more than the table's rounding. They keep the pushed measure."""
+        before, noise = np.inf, 1e-14 * float(self.table.max())
+        while noise < self.loss < before * (1 - 1e-6):
             before = self.loss
             for i in range(len(self.f)):
                 others, losses = self.after_exchange(i)
-                if losses.min() < self.loss * (1 - GAP) - 1e-16:
+                if deadline.passed:
+                    return self.f
+                if losses.min() < self.loss * (1 - GAP) - noise * self.problem.a[i]:
                     k = others[losses.argmin()]
                     self.send(np.array([i, k]), self.f[[k, i]])
         return self.f

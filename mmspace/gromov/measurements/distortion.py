@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.device import uses_cuda
+from mmspace._runtime.device import on_their_gpu, uses_cuda
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.gromov.costs import Block, flipped, graph_of, mismatch
 from mmspace.metrics.device import DeviceBlocks
-from mmspace.metrics.sets import strips
+from mmspace.metrics.sets import paired, strips
 from mmspace.space import MetricMeasureSpace, as_index_map, as_space
 from mmspace.transport.exact import Plan
 
@@ -21,6 +21,7 @@ def _blocks(X: MetricMeasureSpace, unit: Unit, cuda: bool) -> Block:
     return lambda rows, cols: ratio.convert(block(rows, cols).astype(np.float64, copy=False))
 
 
+@on_their_gpu
 def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1, *, device: str | None = None) -> float:
     """How much index maps change distances.
 
@@ -34,7 +35,8 @@ def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1, *, device: s
     >>> mm.distortion([0, 1], [0, 3], f=[0, 1]), mm.distortion([0, 1], [0, 3], f=[0, 1], g=[0, 1])
     (1.0, 3.0)
     """
-    X, Y, cuda = as_space("X", X), as_space("Y", Y), uses_cuda(device, X, Y)
+    X, Y = as_space("X", X), as_space("Y", Y)
+    cuda = uses_cuda(device, X, Y)
     p = p if isinstance(p, float) and p == np.inf else check_number("p", p, 1)
 
     def pairs(name: str, h: Any, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Plan:
@@ -55,11 +57,7 @@ def distortion(X: Any, Y: Any, f: Any, g: Any = None, p: float = 1, *, device: s
 
 def _mean_step(X: MetricMeasureSpace, h: Array) -> float:
     moved = np.flatnonzero((h != X.operator.indices) & (X.weights > 0))
-    sums = parallel_map(
-        lambda s: X.weights[moved[s]] @ X.operator.block(moved[s], h[moved[s]]).diagonal(),
-        spans(len(moved), 256),
-    )
-    return X.operator.unit.number(float(np.sum(sums)))
+    return X.operator.unit.number(float(X.weights[moved] @ paired(X.operator, moved, h[moved])))
 
 
 def cycle_loss(X: Any, Y: Any, f: Any, g: Any) -> float:

@@ -7,8 +7,10 @@ from mmspace._runtime.settings import settings
 from mmspace._runtime.types import Array
 from mmspace.medoids.search import quick_centers
 from mmspace.metrics.base import Operator
+from mmspace.metrics.sets import line_of, paired
 from mmspace.transport.exact import wasserstein
 from mmspace.transport.line import line_wasserstein
+from mmspace.transport.splitting import split_plan
 
 _EXACT_ENTRIES = 25 * 10**6
 _COARSE = 1000
@@ -18,7 +20,7 @@ def measure_gap(operator: Operator, u: Array, v: Array, p: float) -> tuple[float
     """W_p(u, v) in the operator's unit, and whether that is exact rather than an upper bound."""
     if np.allclose(u, v, rtol=1e-14, atol=0):
         return 0.0, True
-    if (positions := operator.line()) is not None:
+    if (positions := line_of(operator)) is not None:
         order = np.argsort(positions)
         return line_wasserstein(positions[order], u[order], positions[order], v[order], p), True
     share = 1.0
@@ -34,5 +36,6 @@ def measure_gap(operator: Operator, u: Array, v: Array, p: float) -> tuple[float
     centers = quick_centers(operator, (u + v) / 2, _COARSE, p, np.random.default_rng(0))
     labels, distances = operator.nearest(centers)
     a, b = (np.bincount(labels, w, len(centers)) for w in (u, v))
-    between = wasserstein(operator.block(centers, centers), a, b, p)[0]
-    return share * (between + power_mean(distances, u, p) + power_mean(distances, v, p)), False
+    coarse = wasserstein(operator.block(centers, centers), a, b, p)[1]
+    plan = split_plan(coarse, (labels, labels), (u, v), (distances, distances))
+    return share * power_mean(paired(operator, plan.rows, plan.cols), plan.masses, p), False

@@ -9,14 +9,18 @@ import numpy as np
 
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.compile import kernel
+from mmspace._runtime.rows import find_rows
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
+from mmspace.gromov.costs import mismatch
 from mmspace.gromov.measurements.gap import measure_gap
-from mmspace.metrics.euclidean import EuclideanOperator
-from mmspace.metrics.sets import strips
-from mmspace.metrics.wasserstein import Wasserstein
-from mmspace.space import MetricMeasureSpace, as_index_map, as_space
+from mmspace.metrics.euclidean import Euclidean
+from mmspace.metrics.measures import Masses
+from mmspace.metrics.readers import Coordinates, Indices, Objects, SparseCoordinates
+from mmspace.metrics.sets import distances_to_set, finder_of, strips
+from mmspace.space import MetricMeasureSpace, as_index_map, as_new_points, as_space
+from mmspace.transport.exact import Plan
 
 
 class _Extreme(NamedTuple):
@@ -83,26 +87,32 @@ def _best_scale(X: MetricMeasureSpace, Y: MetricMeasureSpace, h: Array) -> float
     return scale
 
 
-def nearest_by_coordinates(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    if np.array_equal(X.operator.points, Y.operator.points):
-        return np.arange(len(X))
-    if isinstance(X.metric, Wasserstein) and X.metric is Y.metric:
+def natural_map(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
+    """Each point of X as a point of Y: the nearest by coordinates, or else the one with its label or its contents."""
+    x, y = X.reader, Y.reader
+    if isinstance(x, Indices) and isinstance(y, Indices) and set(X.nodes) <= set(Y.nodes):
+        return np.arange(len(X)) if X.nodes == Y.nodes else Y.locate(list(X.nodes))
+    if isinstance(x, Masses) and isinstance(y, Masses) and x.ground is y.ground:
         return Y.operator.nearest(Y.operator.indices, X.operator.points)[0]
-    measures = object in (X.operator.points.dtype, Y.operator.points.dtype)
     if (
-        measures
-        or X.points.shape[1:] != Y.points.shape[1:]
-        or (X.points.ndim == 1 and not np.isin(X.points, Y.points).all())
+        isinstance(x, Coordinates | SparseCoordinates)
+        and isinstance(y, Coordinates | SparseCoordinates)
+        and x.dim == y.dim
     ):
-        raise ValueError(
-            f"h=None needs two spaces with the same coordinates; their points have shapes {X.points.shape} and "
-            f"{Y.points.shape}. Pass h, such as the f of gromov_hausdorff(X, Y)."
-        )
-    points = X.operator.points
-    if X.columns and Y.columns and sorted(X.columns) == sorted(set(Y.columns)):
-        points = points[:, [X.columns.index(name) for name in Y.columns]]
-    target = EuclideanOperator(Y.operator.points)
-    return target.finder(target.indices).nearest(points, 1)[1][:, 0]
+        points, target = as_new_points("X", X, Y), Euclidean().fit(Y.operator.points)
+        if isinstance(y, Coordinates) and np.array_equal(points, target.points):
+            return np.arange(len(X))
+        return finder_of(target, target.indices).nearest(points, 1)[1][:, 0]
+    if (
+        type(x) in (Objects, Masses)
+        and type(x) is type(y)
+        and (found := find_rows(Y.operator.points, X.operator.points)).min() >= 0
+    ):
+        return found
+    raise ValueError(
+        "h=None needs two spaces with the same coordinates, or one whose points are all in the other. Pass h, "
+        "such as the f of gromov_hausdorff(X, Y)."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +142,7 @@ class Isometry:
     covering_radius: float
     farthest: int
     _pushed: Array = field(repr=False)
+    _X: MetricMeasureSpace = field(repr=False)
     _Y: MetricMeasureSpace = field(repr=False)
     _p: float = field(repr=False)
 
@@ -140,10 +151,25 @@ class Isometry:
         """The larger of `distortion` and `covering_radius`."""
         return max(self.distortion, self.covering_radius)
 
-    @property
+    @cached_property
     def gh_upper(self) -> float:
-        """``distortion / 2 + covering_radius``, an upper bound on the Gromov-Hausdorff distance."""
-        return self.distortion / 2 + self.covering_radius
+        """``distortion / 2 + covering_radius``, an upper bound on the Gromov-Hausdorff distance.
+
+        That rests on the triangle inequality in Y. Where this is not known, the bound is raised if need be to half the
+        distortion of the correspondence that adds, to the graph of h, each other point of Y with its nearest.
+        """
+        x, y, bound = self._X.operator, self._Y.operator, self.distortion / 2 + self.covering_radius
+        images, sources = np.unique(self.h, return_index=True)
+        if y.obeys_triangle or not len(missed := np.setdiff1d(y.indices, images)):
+            return bound
+        partners = sources[y.nearest(images)[0][missed]]
+        added = Plan(partners, missed, np.ones(len(missed)))
+        whole = Plan(np.append(x.indices, partners), np.append(self.h, missed), np.ones(len(x) + len(missed)))
+        ratio = (x.unit / y.unit).number(self.scale)
+        return max(
+            bound,
+            y.unit.number(mismatch(lambda i, k: ratio * x.block(i, k), y.block, added, whole, np.inf)) / 2,
+        )
 
     def is_isometry(self, eps: float) -> bool:
         """Whether h is an eps-isometry: both defects are strictly below `eps`."""
@@ -174,7 +200,8 @@ def check_isometry(X: Any, Y: Any, h: Any = None, *, rescale: bool = False, p: f
     X, Y
         Spaces, or bare points under the Euclidean metric.
     h
-        The index in Y of each point's image. By default it is the nearest point by coordinates.
+        The index in Y of each point's image. By default it is the nearest point by coordinates, or the one
+        with the same label in spaces that have none.
     rescale
         Whether to multiply the distances of X by the scale of least distortion.
     p
@@ -188,12 +215,12 @@ def check_isometry(X: Any, Y: Any, h: Any = None, *, rescale: bool = False, p: f
     (1.0, 1.0, 0.5, True)
     """
     X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
-    h = nearest_by_coordinates(X, Y) if h is None else as_index_map("h", h, X, Y)
+    h = natural_map(X, Y) if h is None else as_index_map("h", h, X, Y)
     unit, ratio = Y.operator.unit, X.operator.unit / Y.operator.unit
     with serial_blas():
         scale = _best_scale(X, Y, h) if rescale else float(ratio)
         stretched, shrunk = _extremes(X, Y, h, scale)
-        gaps = Y.operator.distances_to_set(Y.operator.indices, np.unique(h))
+        gaps = distances_to_set(Y.operator, Y.operator.indices, np.unique(h))
     worst = max(stretched, shrunk, key=lambda e: e.excess)
     return Isometry(
         h,
@@ -205,6 +232,7 @@ def check_isometry(X: Any, Y: Any, h: Any = None, *, rescale: bool = False, p: f
         unit.number(gaps.max()),
         int(gaps.argmax()),
         np.bincount(h, X.weights, len(Y)),
+        X,
         Y,
         p,
     )

@@ -5,28 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.compile import kernel
-from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.powers import power
+from mmspace._runtime.compile import helper, kernel
+from mmspace._runtime.powers import power, power_mean
+from mmspace._runtime.proofs import GAP, UNDERFLOW, ZERO, Budget
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import GAP, Problem
+from mmspace.alignment.matrices import Problem
 from mmspace.gromov.costs import add_powers
 
 MOST_POINTS = 64
-
-
-class Budget:
-    """Arithmetic and time for a proof. Once either is `spent`, the search that asked is not complete."""
-
-    def __init__(self, work: float, deadline: Deadline) -> None:
-        self._work, self._deadline, self.spent = work, deadline, False
-
-    def allows(self, work: float) -> bool:
-        self._work -= work
-        self.spent = self.spent or self._work < 0 or self._deadline.passed
-        return not self.spent
 
 
 @kernel
@@ -102,6 +90,15 @@ class MapSearch:
         self._preserving = preserving
         self._p, self._budget, self.limit = p, budget, min(limit, 2.0)
 
+    def _extended(self, partial: Array) -> Maps:
+        """Each way to add one more point, with a rooted bound. Powers are taken of distances over the limit."""
+        (A, a, B, b), p, unit = self._problem, self._p, max(self.limit, ZERO)
+        maps, losses = _children(Problem(A / unit, a, B / unit, b), self._capacities, p, partial, 1.0)
+        costs = unit * losses ** (1 / p)
+        for k in np.flatnonzero(losses < UNDERFLOW) if maps.shape[1] == len(a) else ():
+            costs[k] = power_mean(np.abs(A - B[np.ix_(maps[k], maps[k])]).ravel(), np.outer(a, a).ravel(), p)
+        return Maps(maps, costs)
+
     def __iter__(self) -> Iterator[Maps]:
         n, m = self._problem.shape
         stack, most = [Maps(np.empty((1, 0), dtype=np.uint8), np.zeros(1))], 1
@@ -109,15 +106,14 @@ class MapSearch:
             maps, bounds = stack.pop()
             if len(maps) > most:
                 stack.append(Maps(maps[most:], bounds[most:]))
-            limit = self.limit**self._p
-            maps = maps[:most][bounds[:most] <= limit]
+            maps = maps[:most][bounds[:most] <= self.limit]
             if not self._budget.allows(len(maps) * n * m * (n + m) / 4 + 2e4):
                 return
-            children = Maps(*_children(self._problem, self._capacities, self._p, maps, limit)).sorted()
+            children = self._extended(maps).sorted()
             if self._preserving and children.maps.shape[1] == n:
                 children = Maps(*(part[preserve(children.maps, *self._problem[1::2])] for part in children))
             if len(children.maps) and children.maps.shape[1] == n:
-                yield Maps(children.maps[:, np.argsort(self._order)], children.costs ** (1 / self._p))
+                yield Maps(children.maps[:, np.argsort(self._order)], children.costs)
             elif len(children.maps):
                 stack.append(children)
             most = min(most + most // 4 + 1, 2 * 10**7 // (n * m * (n + m)) + 1)
@@ -130,6 +126,21 @@ class MapSearch:
         return Maps(*map(np.concatenate, zip(*found))).sorted()
 
 
+@helper
+def _codistortion(problem: Problem, p: float, f: Array, g: Array) -> float:
+    """Delta_XY, summed in units of its largest term so that it cannot underflow."""
+    A, a, B, b = problem
+    largest = total = 0.0
+    for i in range(len(a)):
+        for j in range(len(b)):
+            gap = abs(A[i, g[j]] - B[f[i], j])
+            if gap > largest:
+                total, largest = total * power(largest / gap, p), gap
+            if gap:
+                total += a[i] * b[j] * power(gap / largest, p)
+    return largest * total ** (1 / p)
+
+
 @kernel
 def _best_partners(problem: Problem, p: float, F: Maps, G: Maps, limit: float) -> tuple[float, int, int]:
     A, a, B, b = problem
@@ -140,15 +151,17 @@ def _best_partners(problem: Problem, p: float, F: Maps, G: Maps, limit: float) -
             for i in range(len(A)):
                 add_powers(B[F.maps[s, i], j], A[i], a[i] * b[j], p, table[j])
             floor += table[j].min()
-        floor = F.costs[s] + floor ** (1 / p)
+        floor = F.costs[s] + (floor ** (1 / p) if floor > UNDERFLOW else 0.0)
         for t in range(len(G.maps)):
             if floor + G.costs[t] >= limit:
                 break
             cross = 0.0
             for j in range(len(B)):
                 cross += table[j, G.maps[t, j]]
-            if cross < power(limit - F.costs[s] - G.costs[t], p):
-                limit, first, second = F.costs[s] + G.costs[t] + cross ** (1 / p), s, t
+            if cross < power(limit - F.costs[s] - G.costs[t], p) + UNDERFLOW:
+                value = F.costs[s] + G.costs[t] + _codistortion(problem, p, F.maps[s], G.maps[t])
+                if value < limit:
+                    limit, first, second = value, s, t
     return limit, first, second
 
 

@@ -11,10 +11,16 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.highs import highs
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
 
 MOST_ENTRIES = 36
+PRECISION = 1e-6
+"""The share of a value to which HiGHS can prove it."""
+_TOLERANCE = 1e-9
+_CEILING = 100.0
+"""Terms are cut at this many times the best known loss, or HiGHS's tolerance on them would swamp that loss."""
 
 
 def is_concave(problem: Problem) -> bool:
@@ -28,18 +34,22 @@ def is_concave(problem: Problem) -> bool:
 
 
 def global_minimum(
-    problem: Problem, p: float, upper: float, deadline: Deadline
+    problem: Problem, p: float, upper: float, deadline: Deadline, boost: float
 ) -> tuple[Array | None, float]:
-    """The best coupling found, if any is within the loss `upper`, and a lower bound on the loss."""
+    """The best coupling found, and a lower bound on the rooted loss, given that `upper` is attained.
+
+    Cutting terms can only lower the bound. A `boost` to the cut loses less by that, and more to the tolerance.
+    """
     from scipy.optimize import LinearConstraint, milp
 
     A, a, B, b = problem
     (n, m), size = problem.shape, len(a) * len(b)
-    Q = (np.abs(A[:, None, :, None] - B[None, :, None, :]) ** p).reshape(size, size)
-    top = Q.max()
-    Q /= top
+    with np.errstate(over="ignore", under="ignore"):
+        Q = ((np.abs(A[:, None, :, None] - B[None, :, None, :]) / upper) ** p).reshape(size, size)
+    top = min(Q.max(), _CEILING * boost)
+    Q = np.minimum(Q / top, 1)
     sums = sparse.vstack([sparse.kron(np.eye(n), np.ones((1, m))), sparse.kron(np.ones((1, n)), np.eye(m))])
-    # The loss is strictly concave around any rectangle of entries, so a minimum fills none.
+    # The loss is concave around any rectangle of entries, so some minimum fills none.
     corners = np.array(
         [
             np.ravel_multi_index(np.ix_(i, j), (n, m)).ravel()
@@ -55,7 +65,7 @@ def global_minimum(
         ([Q, None, -sums.T], 0, inf),
         ([Q, 2 * eye, -sums.T], -inf, 2),
         ([None, rectangles, None], -inf, 3),
-        ([None, None, masses[None]], 0, upper / top * (1 + 1e-6)),
+        ([None, None, masses[None]], 0, (1 + 1e-3) / top),
     ]
     matrix = sparse.block_array(
         [[None if block is None else sparse.coo_array(block) for block in row[0]] for row in rows]
@@ -65,19 +75,23 @@ def global_minimum(
         np.concatenate([np.broadcast_to(row[k], height) for row, height in zip(rows, heights)])
         for k in (1, 2)
     )
-    gain = 1e3 * top / upper
-    found = milp(
-        np.concatenate([np.zeros(2 * size), gain * masses]),
+    gain = 1e3 * top
+    tolerances = dict.fromkeys(
+        ("mip_rel_gap", "mip_feasibility_tolerance", "primal_feasibility_tolerance"), _TOLERANCE
+    )
+    found = highs(
+        milp,
+        deadline,
+        tolerances,
+        c=np.concatenate([np.zeros(2 * size), gain * masses]),
         integrality=np.repeat([0, 1, 0], [size, size, n + m]),
         bounds=(
             np.repeat([0, -1], [2 * size + 1, n + m - 1]),
             np.repeat([1, 0, 2], [2 * size, 1, n + m - 1]),
         ),
         constraints=LinearConstraint(matrix, low, high),
-        options={"mip_rel_gap": 1e-9, "time_limit": deadline.left},
     )
     if found.x is None:
         return None, 0.0
-    return found.x[:size].reshape(n, m), np.inf if found.success else max(
-        found.mip_dual_bound, 0
-    ) / gain * top
+    share = min(found.mip_dual_bound / 1e3, 1) - 4 * _TOLERANCE * top
+    return found.x[:size].reshape(n, m), upper * max(share, 0) ** (1 / p)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mmspace._runtime.device import on_device, place
+from mmspace._runtime.proofs import GAP
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import GAP
 from mmspace.kernels.profiles import inverse_or_zero
 from mmspace.matching.chart import Chart
 from mmspace.matching.objective.geometry import Couples, Geometry

@@ -3,18 +3,21 @@
 A thread takes one couple and one run of the others, and writes to its own slots, so the sums are repeatable.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.compile import every
 from mmspace._runtime.cuda import launch
+from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile, like, profile_at
 from mmspace.matching.objective.geometry import Couples, Geometry
 from mmspace.matching.objective.pair_kernel import distance_at, sign
 
 _THREADS = 2**17
+_PAIRS_A_LAUNCH = 2**32
 
 
 def _measure(
@@ -49,12 +52,13 @@ def _pull(points: Array, i: int, j: int, bend: Any, match: Any, pulls: Array, ta
 
 
 def _sweep(
-    slots: Array, sums: Array, pulls: Array, u: Array, v: Array, w: Array, split: int, runs: int,
+    slots: Array, sums: Array, pulls: Array, u: Array, v: Array, w: Array, split: int, runs: int, start: int,
     x_metric: int, x_metric_rate: float, x_kernel: int, x_kernel_rate: float, x_gain: float,
     y_metric: int, y_metric_rate: float, y_kernel: int, y_kernel_rate: float, y_gain: float,
     squared: bool, x_weight: float, y_weight: float, cross_weight: float,
 ) -> None:  # fmt: skip
-    for task in every(slots):
+    for slot in every(slots):
+        task = start + slot
         i, run = task % len(w), task // len(w)
         first, length = (0 if run < runs else split), (split if run < runs else len(w) - split)
         own = (i < split) == (run < runs)
@@ -94,7 +98,12 @@ def _flat(geometry: Geometry) -> tuple[Any, ...]:
 
 
 def fused_pairs(
-    couples: Couples, x: Geometry, y: Geometry, weights: tuple[float, float, float], gradient: bool
+    couples: Couples,
+    x: Geometry,
+    y: Geometry,
+    weights: tuple[float, float, float],
+    gradient: bool,
+    report: Callable[[int], object] | None,
 ) -> tuple[Array, Array, Array, Array, Array]:
     """The three sums over the pairs within the first half, within the second and across; and the gradients."""
     u, v, w, split, size = couples.u, couples.v, couples.w, couples.split, couples.size
@@ -104,21 +113,28 @@ def fused_pairs(
         np.empty_like(w, dtype=np.float64, shape=(3, tasks)),
         np.zeros_like(w, shape=(2, dim, tasks)),
     )
-    launch(
-        _sweep,
-        np.empty_like(w, shape=tasks),
-        sums,
-        pulls,
-        u,
-        v,
-        w,
-        split,
-        runs,
-        *_flat(x),
-        *_flat(y),
-        x.squared,
-        *weights,
-    )
+    strips = spans(tasks, max(_PAIRS_A_LAUNCH * 2 * runs // size, 1))
+    for strip in strips:
+        slots = np.empty_like(w, shape=strip.stop - strip.start)
+        launch(
+            _sweep,
+            slots,
+            sums,
+            pulls,
+            u,
+            v,
+            w,
+            split,
+            runs,
+            strip.start,
+            *_flat(x),
+            *_flat(y),
+            x.squared,
+            *weights,
+        )
+        if len(strips) > 1 and report:  # Waiting for each strip lets Ctrl-C through, and keeps the bar true.
+            float(sums[0, strip.start])
+            report(len(slots) * size // (2 * runs))
     sums, pulls = (
         sums.reshape(3, 2, runs, size).sum(axis=2),
         pulls.reshape(2, dim, 2 * runs, size).sum(axis=2),

@@ -71,7 +71,7 @@ def sum_pairs(
     fused = compiled and len(couples.u) + len(couples.v) <= FUSED_DIM and not any(couples.true_distances)
     cuda = on_device(couples.w)
     if cuda and fused:
-        return _finished(couples, *fused_pairs(couples, x, y, weights, gradient))
+        return _finished(couples, *fused_pairs(couples, x, y, weights, gradient, report))
     run = functools.partial(fused_tile if fused else blocked_tile, couples, x, y)
 
     def zeros(moves_v: bool, size: int) -> Array:

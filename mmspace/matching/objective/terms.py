@@ -17,6 +17,7 @@ from mmspace.matching.objective.divergences import MMD, Batches, Divergence, Squ
 from mmspace.matching.objective.geometry import Couples, Geometry
 from mmspace.matching.objective.pair_blocks import Side
 from mmspace.matching.objective.pairs import PairSums, sum_pairs
+from mmspace.space import as_numbers
 
 PENALTY = 1.0
 """The default penalty, in units of the two spaces' mean distance."""
@@ -231,13 +232,13 @@ class Objective:
 
     def returns(self, side: int, back: Array, home: Array, masses: Array) -> tuple[float, Array]:
         """The mean distance of points from `home` after a cycle, and the gradient of that over `scale`."""
-        total, pulls, geometry = 0.0, [], self.geometries[side]
+        total, pulls, geometry = 0.0, np.empty_like(back), self.geometries[side]
         for piece in spans(len(masses), 128):
             pair = Side(back[:, piece].astype(np.float64), home[:, piece].astype(np.float64), geometry)
             total += (masses[piece] * pair.distances[0].diagonal()).sum()
             weights = np.diag(masses[piece].astype(np.float64)) * pair.distances[1]
-            pulls.append(pair.pull(geometry.metric, weights, True))
-        return self.length * total, np.hstack(pulls).astype(back.dtype) * (self.length / self.scale)
+            pulls[:, piece] = pair.pull(geometry.metric, weights, True)
+        return self.length * total, pulls * (self.length / self.scale)
 
     def score(self, pair: Pair, x: Array, a: Array, y: Array, b: Array, *, true: bool) -> Terms:
         """The terms of two maps, under the charts' formulas or the `true` metrics."""
@@ -269,7 +270,10 @@ class _TrueDistances:
 
     def __call__(self, rows: slice, cols: slice) -> Array:
         space = self.chart.space
-        block = space._read(space.operator.block(self.indices[rows], self.indices[cols])) / self.length
+        block = (
+            as_numbers(space.operator, space.operator.block(self.indices[rows], self.indices[cols]))
+            / self.length
+        )
         return block**2 if self.squared else block
 
 

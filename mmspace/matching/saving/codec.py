@@ -1,7 +1,7 @@
 """Spaces, metrics and kernels as JSON values that point into a table of arrays."""
 
 import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.kernels.base import Kernel, as_kernel
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
+from mmspace.matching.saving.checks import checked_array, checked_indices, checked_object, require
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import as_metric
 from mmspace.metrics.diffusion import Diffusion
@@ -22,12 +23,13 @@ from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.landmarks import Embedding
 from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
+from mmspace.metrics.measures import Samples
 from mmspace.metrics.mesh import MeshLength
 from mmspace.metrics.pairwise import Pairwise
 from mmspace.metrics.precomputed import Precomputed
-from mmspace.metrics.view import View
+from mmspace.metrics.readers import Indices, Objects
 from mmspace.metrics.wasserstein import Wasserstein
-from mmspace.space import MetricMeasureSpace
+from mmspace.space import MetricMeasureSpace, Recipe
 
 # The names of these classes and of their fields are part of the file format.
 _CLASSES: dict[str, type] = {
@@ -39,6 +41,11 @@ _CLASSES: dict[str, type] = {
     )
 }
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
+
+
+_CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_EARLIER_FIELDS = {"Spherical": {"directions": True}}
+"""What files that lack a field meant by it, where that is not its default."""
 
 
 class MissingCode(ValueError):
@@ -93,18 +100,34 @@ class Encoder:
         return {"user_kernel" if is_kernel else "user_metric": name}
 
     def _space(self, space: MetricMeasureSpace) -> dict[str, Any]:
-        operator = space.operator
-        view = operator if isinstance(operator, View) else None
+        reader, points, metric, kept, unit, weights = Recipe.of(space)
+        shown = reader.show(points)
         return {
-            "points": self(space.metric.show((view.parent if view else operator).points)),
-            "metric": self(space.fitted_metric),
-            "kept": self(view.kept if view else None),
-            "unit": self(view.unit if view else None),
-            "weights": self(space.weights),
-            "columns": space.columns,
-            "indexed": space._indexed,
-            "labels": _plain(space._labels),
+            "points": {"objects": [self._object(item) for item in shown]}
+            if isinstance(reader, Objects)
+            else self(shown),
+            "metric": self(metric),
+            "kept": self(kept),
+            "unit": self(unit),
+            "weights": self(weights),
+            "columns": reader.columns,
+            "indexed": isinstance(reader, Indices),
+            "labels": _plain(reader.labels),
         }
+
+    def _object(self, item: Any) -> Any:
+        if isinstance(item, list | tuple | set | frozenset):
+            return {
+                "container": next(name for name, kind in _CONTAINERS.items() if isinstance(item, kind)),
+                "parts": [self._object(part) for part in item],
+            }
+        if isinstance(item, str | int | float | np.number) or (
+            isinstance(item, np.ndarray) and item.dtype.kind in "biuf"
+        ):
+            return self(item)
+        raise ValueError(
+            f"A file holds points that are text, numbers, arrays, lists and sets, but not {item!r}. Use pickle."
+        )
 
 
 @dataclass
@@ -123,12 +146,28 @@ class Decoder:
                 return _law(name)(*self(args), **dict(self(options)))
             case {"array": name}:
                 return self.arrays[name]
+            case {"objects": items}:
+                return list(map(self, items))
+            case {"container": name, "parts": parts}:
+                return _CONTAINERS[name](map(self, parts))
             case {"csr": parts, "shape": shape}:
-                return sparse.csr_array(self(parts), shape=self(shape))
+                data, indices, starts = self(parts)
+                size = len(checked_array("a sparse matrix", data, "f", (None,)))
+                checked_indices("a sparse matrix's columns", indices, size, shape[1])
+                checked_indices("a sparse matrix's rows", starts, shape[0] + 1, size + 1)
+                require(
+                    (np.diff(starts) >= 0).all() and starts[-1] == size,
+                    "a sparse matrix's rows are out of order",
+                )
+                return sparse.csr_array((data, indices, starts), shape=self(shape))
             case {"space": parts}:
                 return self._space(parts)
             case {"class": name, "fields": fields}:
-                return _CLASSES[name](**{key: self(part) for key, part in fields.items()})
+                return checked_object(
+                    _CLASSES[name](
+                        **_EARLIER_FIELDS.get(name, {}) | {key: self(part) for key, part in fields.items()}
+                    )
+                )
             case {"user_kernel": name}:
                 return _AbsentKernel(name) if self.kernel is None else as_kernel(self.kernel)
             case {"user_metric": name}:
@@ -138,13 +177,39 @@ class Decoder:
     def _space(self, parts: dict[str, Any]) -> MetricMeasureSpace:
         given = self.metric is not None and _holds_user_code(parts["metric"])
         metric: Metric = as_metric("metric", self.metric) if given else self(parts["metric"])
-        space = MetricMeasureSpace(self(parts["points"]), metric)
-        space._columns, space._labels = self(parts["columns"]), self(parts["labels"])
-        space._indexed = parts["indexed"]
-        operator = space.operator
-        if parts["kept"]:
-            operator = View(operator, self(parts["kept"]), self(parts["unit"]))
-        return space._replace(operator, self(parts["weights"]))
+        require(isinstance(metric, Metric), "a space has no metric")
+        reader, points = metric.read("points", self(parts["points"]))
+        labels, columns = self(parts["labels"]), self(parts["columns"])
+        if parts["indexed"]:
+            require(
+                points.shape[1] == 1 and (points == np.abs(np.rint(points))).all() and points.max() < 2**53,
+                "its indices are not whole",
+            )
+            reader = Indices()
+        elif isinstance(metric, Wasserstein) and metric.quantization_error is not None:
+            reader = Samples(metric.ground, quantized=metric.quantization_error > 0)
+        fits = labels is None or (
+            len(labels) > points.max() if parts["indexed"] else len(labels) == len(points)
+        )
+        require(
+            fits and isinstance(labels, tuple | None) and isinstance(hash(labels), int),
+            "its labels do not fit its points",
+        )
+        require(
+            columns is None
+            or (isinstance(columns, tuple) and len(columns) == reader.show(points[:1]).shape[-1]),
+            "its columns do not fit its points",
+        )
+        kept, unit = self(parts["kept"]), self(parts["unit"])
+        require(isinstance(unit, type(None) if kept is None else Unit), "a view has no unit")
+        size = len(points if kept is None else checked_indices("kept", kept, None, len(points)))
+        weights = checked_array("weights", self(parts["weights"]), "f", (size,))
+        require(
+            size and weights.min() >= 0 and abs(weights.sum() - 1) < 1e-9, "its weights are no probabilities"
+        )
+        return Recipe(
+            replace(reader, labels=labels, columns=columns), points, metric, kept, unit, weights
+        ).build()
 
 
 def _law(name: str) -> Any:

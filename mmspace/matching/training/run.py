@@ -16,7 +16,7 @@ from mmspace.matching.chart import Chart
 from mmspace.matching.models.maps import Frame, Maps
 from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.geometry import Couples
-from mmspace.matching.objective.terms import Objective
+from mmspace.matching.objective.terms import Objective, Terms
 from mmspace.matching.training.batches import Sample, Sampler
 from mmspace.matching.training.guide import Guide
 from mmspace.matching.training.learner import Learner
@@ -130,17 +130,21 @@ class Task:
         )
         return f, g
 
-    def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
-        """The objective and any guides on up to `size` fixed points, by the charts' formulas unless `true`."""
+    def terms(self, pair: Pair, size: int, dtype: type, *, true: bool) -> Terms:
+        """The objective on up to `size` fixed points, by the charts' formulas unless `true`."""
         cuda = self.cuda and self.objective.scores_on_device(true=true)
         if size not in self._samples:
             self._samples[size] = self.samplers[0].fixed(size), self.samplers[1].fixed(size)
         x, a, y, b = (place(part, cuda) for sample in self._samples[size] for part in sample)
+        return self.objective.score(
+            (pair[0].copy(dtype, cuda), pair[1].copy(dtype, cuda)), x.astype(dtype), a, y, b, true=true
+        )
+
+    def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
+        """The value of `terms`, with any guides."""
         # Single precision leaves an MMD uncertain by 3e-4, which matters only beside a near-perfect match.
         for dtype in np.float32, np.float64:
-            terms = self.objective.score(
-                (pair[0].copy(dtype, cuda), pair[1].copy(dtype, cuda)), x.astype(dtype), a, y, b, true=true
-            )
+            terms = self.terms(pair, size, dtype, true=true)
             if not terms.value < 1e-3 * self.objective.scale:
                 break
         return terms.value + self.objective.scale * sum(guide.value(h) for guide, h in zip(self.guides, pair))

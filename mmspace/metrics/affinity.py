@@ -10,7 +10,7 @@ from mmspace.kernels.base import Kernel
 from mmspace.kernels.radial import RadialKernel
 from mmspace.metrics.sample import Nodes
 from mmspace.metrics.sets import ambient_of
-from mmspace.paths.finders import Finder
+from mmspace.neighbours.finders import Finder
 
 _NEGLIGIBLE = 1e-12
 

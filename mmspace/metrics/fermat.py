@@ -16,10 +16,10 @@ from mmspace.metrics.isomap import require_connected
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
 from mmspace.metrics.tiers import CAP, Tiers, powered, tier_scales
+from mmspace.neighbours.finders import TreeFinder
+from mmspace.neighbours.graphs import bridged, neighbour_graph, neighbours
 from mmspace.paths.detours import graph_by_certificate, graph_by_tree, undetoured
-from mmspace.paths.finders import TreeFinder
 from mmspace.paths.graph import Links
-from mmspace.paths.neighbours import bridged, neighbour_graph, neighbours
 
 
 @dataclass(frozen=True)

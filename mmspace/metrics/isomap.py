@@ -10,14 +10,14 @@ from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import Learned, MetricLike, as_metric
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
-from mmspace.paths.graph import Links, components
-from mmspace.paths.neighbours import (
+from mmspace.neighbours.graphs import (
     bridged,
     connecting_neighbours,
     default_neighbours,
     neighbour_graph,
     neighbours,
 )
+from mmspace.paths.graph import Links, components
 
 
 @dataclass(frozen=True)

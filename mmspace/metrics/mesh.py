@@ -16,8 +16,8 @@ from mmspace.metrics.base import Metric
 from mmspace.metrics.graph import check_connected
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
+from mmspace.neighbours.graphs import bridged, neighbours
 from mmspace.paths.graph import components, undirected, with_edges
-from mmspace.paths.neighbours import bridged, neighbours
 
 _MOST_CORNERS = 7
 """Three or four rows that are longer than this are taken for faces in columns."""

@@ -9,9 +9,9 @@ from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
 from mmspace.metrics.landmarks import farthest_points
 from mmspace.metrics.sets import finder_of
-from mmspace.paths.finders import Finder, TreeFinder
+from mmspace.neighbours.finders import Finder, TreeFinder
+from mmspace.neighbours.kdtree import Tree, build_tree
 from mmspace.paths.graph import Links
-from mmspace.paths.kdtree import Tree, build_tree
 
 _POLES = 6
 

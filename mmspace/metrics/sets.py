@@ -15,7 +15,7 @@ from mmspace.kernels.squared import BLAS_DIM, farthest_from_set
 from mmspace.metrics.base import Operator, measure
 from mmspace.metrics.forms import Ambient, GraphForm, Table
 from mmspace.metrics.view import View
-from mmspace.paths.finders import TREE_DIM, BlockFinder, Finder, TreeFinder
+from mmspace.neighbours.finders import TREE_DIM, BlockFinder, Finder, TreeFinder
 
 _FEW = 256
 """Among so few points, looking at every pair is quicker than ruling pairs out."""

@@ -15,10 +15,10 @@ from mmspace._runtime.compile import formula, helper, kernel
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
+from mmspace.neighbours.finders import Finder
+from mmspace.neighbours.kdtree import Tree
 from mmspace.paths.engine import Paths
-from mmspace.paths.finders import Finder
 from mmspace.paths.graph import Links, undirected, with_edges
-from mmspace.paths.kdtree import Tree
 
 _MARGIN = 1e-13
 _BYTES_A_LINK = 64

@@ -12,8 +12,8 @@ from mmspace._runtime.types import Array
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.mesh import area_vectors
 from mmspace.metrics.sets import finder_of
+from mmspace.neighbours.graphs import bridged
 from mmspace.paths.graph import undirected
-from mmspace.paths.neighbours import bridged
 
 _SMOOTHING_TIME = 1e-4
 """Of one step of heat flow, on a surface of unit area."""

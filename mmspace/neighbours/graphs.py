@@ -7,7 +7,7 @@ import numpy as np
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import TIE, Array
-from mmspace.paths.finders import Finder
+from mmspace.neighbours.finders import Finder
 from mmspace.paths.graph import Links, components, undirected, with_edges
 
 _MOST_LINKS_TO_EXPLAIN = 5_000_000

@@ -33,7 +33,8 @@ from mmspace.matching.models.maps import MLP, Affine, Linear, Orthogonal
 from mmspace.matching.objective.terms import Tables, Terms
 from mmspace.matching.result import Matching, load_matching
 from mmspace.matching.solve import gmmd
-from mmspace.matching.ubgm import UBGM, ubgm
+from mmspace.matching.ubgm import ubgm
+from mmspace.matching.ubgm_result import UBGM
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.diffusion import Diffusion
 from mmspace.metrics.euclidean import Euclidean

@@ -1,21 +1,25 @@
 """The least distortion plus divergences, over all pairs of index maps."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import GAP, Budget, bounds_meet
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
 from mmspace.gromov.costs import completed, field, flipped, graph_of, nearest_maps
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import pair_terms
-from mmspace.gromov.proofs.enumeration import Maps, MapSearch, best_pair, pushed
-from mmspace.matching.objective.divergences import Divergence
+from mmspace.gromov.proofs.enumeration import MOST_POINTS, Maps, MapSearch, best_pair, pushed
+from mmspace.matching.objective.divergences import MMD, Divergence, Support
+from mmspace.matching.objective.terms import Objective
+from mmspace.matching.ubgm_result import UBGM
 
 MOST_MAPS = 2 * 10**7
 
@@ -130,3 +134,43 @@ class Penalised:
         F = self._listed(limit, budget)
         G = self.swapped._listed(max(limit - F.costs.min(initial=limit), 0), budget)
         return best_pair(self.problem, self.p, F, G, limit, budget) or pair
+
+
+def over_indices(objective: Objective, plain: Objective, init: Any, exact: bool, effort: Effort) -> UBGM:
+    """`plain` is the objective of GMMD, which is quick to search, and so guides the search for any other."""
+    matrices = Matrices.of(*(chart.space for chart in objective.charts), tables=16)
+    problem, unit, p = matrices.problem, float(matrices.unit), objective.p
+    supports = [
+        Support(chart, points, positions, masses, distances, objective.length / unit)
+        for chart, points, positions, masses, distances in zip(
+            objective.charts, matrices.points, matrices.positions, problem[1::2], problem[::2]
+        )
+    ]
+
+    def penalised(objective: Objective) -> Penalised:
+        x, y = (objective.divergence.on(support) for support in supports)
+        first, second = (penalty / (1 if x.in_distances else unit) for penalty in objective.penalty)
+        return Penalised(problem, p, (x, y), (first, second))
+
+    solver, is_mmd = penalised(objective), isinstance(objective.divergence, MMD)
+    guide = solver if is_mmd else penalised(plain)
+    n, m = problem.shape
+    log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
+    provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if is_mmd else 300)
+    pair = solver.searched(Starts(matrices, init), effort, guide)
+    budget = Budget(np.inf, effort.deadline)
+    if provable and not bounds_meet(0, solver.value(pair)):
+        pair = solver.proved(pair, budget)
+    (f, g), gain = pair, unit if objective.divergence.in_distances else 1.0
+    value, (first, second, cross) = solver.value(pair), pair_terms(problem, f, g, p)
+    return UBGM(
+        unit * value,
+        (provable and not budget.spent) or bounds_meet(0, value),
+        False,
+        (unit * first, unit * second, unit * cross),
+        (gain * solver.swapped.mismatch(g), gain * solver.mismatch(f)),
+        objective.penalty,
+        matrices.lift(f),
+        matrices.lift(g, 1),
+        None,
+    )

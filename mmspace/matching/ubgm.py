@@ -1,75 +1,35 @@
 """`ubgm`: the unbalanced bidirectional Gromov-Monge divergence."""
 
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number, check_rng
 from mmspace._runtime.device import on_their_gpu, uses_cuda
-from mmspace._runtime.proofs import Budget, Request, bounds_meet
+from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array, Seed
+from mmspace._runtime.types import Seed
 from mmspace.alignment.known import Known
-from mmspace.alignment.matrices import Matrices
-from mmspace.alignment.starts import Starts
 from mmspace.gromov.local.descent import Effort
-from mmspace.gromov.monge import pair_terms
-from mmspace.gromov.proofs.enumeration import MOST_POINTS
 from mmspace.matching.fitting import Fitting
-from mmspace.matching.index_maps import MOST_MAPS, Penalised
+from mmspace.matching.index_maps import MOST_MAPS, over_indices
 from mmspace.matching.objective.divergences import (
     MMD,
     Divergence,
     Function,
-    Support,
     Transported,
     UserDivergence,
     Witness,
 )
 from mmspace.matching.objective.terms import Objective
-from mmspace.matching.result import Matching
 from mmspace.matching.solve import build_objective
 from mmspace.matching.training.run import TOL, Schedule
+from mmspace.matching.ubgm_result import UBGM
 
 TRANSPORTS = "wasserstein", "sinkhorn"
 _ALL_UP_TO = 4096
 _TOO_LARGE = f"takes up to {MOST_MAPS:,} maps each way, unless its value is 0"
-
-
-@dataclass(frozen=True, eq=False)
-class UBGM:
-    """A pair of maps and their objective.
-
-    Attributes
-    ----------
-    value
-        ``sum(distortions) + penalty[0] * divergences[0] + penalty[1] * divergences[1]``.
-    is_exact
-        Whether that is proved the least over all index maps. If not, it is an upper bound.
-    is_estimate
-        Whether it is only an estimate of such a bound: with learned witnesses, or from a sample of 4096 points a
-        side, as learned maps use under a transport divergence.
-    distortions
-        Delta_X, Delta_Y and Delta_XY. For a cycle loss, its parts in X and in Y, and 0.
-    divergences
-        D(g#Q, P) in X and D(f#P, Q) in Y.
-    f, g
-        Index arrays. For learned maps, the points nearest to the images.
-    matching
-        The learned maps, for new points, or None. Its own `value` is that of GMMD.
-    """
-
-    value: float
-    is_exact: bool
-    is_estimate: bool
-    distortions: tuple[float, float, float]
-    divergences: tuple[float, float]
-    penalty: tuple[float, float]
-    f: Array = field(repr=False)
-    g: Array = field(repr=False)
-    matching: Matching | None = field(repr=False)
 
 
 def _as_divergence(divergence: str | UserDivergence, p: float, epsilon: float) -> Divergence:
@@ -77,46 +37,6 @@ def _as_divergence(divergence: str | UserDivergence, p: float, epsilon: float) -
         return Function(divergence)
     return (
         Transported(p, epsilon) if divergence in TRANSPORTS else MMD() if divergence == "mmd" else Witness()
-    )
-
-
-def _over_indices(objective: Objective, plain: Objective, init: Any, exact: bool, effort: Effort) -> UBGM:
-    """`plain` is the objective of GMMD, which is quick to search, and so guides the search for any other."""
-    matrices = Matrices.of(*(chart.space for chart in objective.charts), tables=16)
-    problem, unit, p = matrices.problem, float(matrices.unit), objective.p
-    supports = [
-        Support(chart, points, positions, masses, distances, objective.length / unit)
-        for chart, points, positions, masses, distances in zip(
-            objective.charts, matrices.points, matrices.positions, problem[1::2], problem[::2]
-        )
-    ]
-
-    def penalised(objective: Objective) -> Penalised:
-        x, y = (objective.divergence.on(support) for support in supports)
-        first, second = (penalty / (1 if x.in_distances else unit) for penalty in objective.penalty)
-        return Penalised(problem, p, (x, y), (first, second))
-
-    solver, is_mmd = penalised(objective), isinstance(objective.divergence, MMD)
-    guide = solver if is_mmd else penalised(plain)
-    n, m = problem.shape
-    log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
-    provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if is_mmd else 300)
-    pair = solver.searched(Starts(matrices, init), effort, guide)
-    budget = Budget(np.inf, effort.deadline)
-    if provable and not bounds_meet(0, solver.value(pair)):
-        pair = solver.proved(pair, budget)
-    (f, g), gain = pair, unit if objective.divergence.in_distances else 1.0
-    value, (first, second, cross) = solver.value(pair), pair_terms(problem, f, g, p)
-    return UBGM(
-        unit * value,
-        (provable and not budget.spent) or bounds_meet(0, value),
-        False,
-        (unit * first, unit * second, unit * cross),
-        (gain * solver.swapped.mismatch(g), gain * solver.mismatch(f)),
-        objective.penalty,
-        matrices.lift(f),
-        matrices.lift(g, 1),
-        None,
     )
 
 
@@ -209,7 +129,7 @@ def ubgm(
         objective = replace(base, p=p, divergence=_as_divergence(divergence, p, epsilon), cycle=cycle)
         if maps is None:
             effort = Effort(check_integer("n_init", n_init), deadline=request.deadline)
-            result = _over_indices(objective, plain, init, exact, effort)
+            result = over_indices(objective, plain, init, exact, effort)
             request.conclude(result.is_exact, _TOO_LARGE)
             return result
         if isinstance(init, UBGM) and init.matching:

@@ -1,7 +1,8 @@
 """`kmeans`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,20 @@ from mmspace._runtime.powers import power_mean
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import parallel_map, serial_blas
-from mmspace._runtime.types import TIE, Array, Seed
+from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.branching import Brancher
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.means import search_means
+from mmspace.clustering.outliers import Rule, rule_for
 from mmspace.medoids.search import Search, common_scale
 from mmspace.medoids.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.swaps import Assignment
 from mmspace.metrics.sets import graph_form
-from mmspace.space import MetricMeasureSpace, as_new_points, as_space
+from mmspace.space import MetricMeasureSpace, as_new_points, as_some_points, as_space
 
 BOUND_UP_TO = 1500
 _SMALLEST = 1e-150
+_MOST_REFITS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +39,7 @@ class Clustering:
         Indices into the space, in increasing order. There are fewer than were asked for if those already
         cover every point that has mass.
     labels
-        The position in `centers` of each point's nearest; the first, at a tie.
+        The position in `centers` of each point's nearest; the first, at a tie; -1 for an outlier.
     is_exact
         Whether the centres are proved to be a global minimiser, to a relative 1e-10.
     X, p
@@ -50,6 +53,7 @@ class Clustering:
     p: float
     _cost: Cost
     _lower_share: float
+    _reach: float = math.inf
 
     @property
     def cost(self) -> float:
@@ -62,9 +66,12 @@ class Clustering:
         return self.cost * self._lower_share
 
     def predict(self, new_points: Any) -> Array:
-        """The label of each new point's nearest centre."""
+        """The label of each new point's nearest centre, or -1 if it is as far from them as the outliers are."""
         new = as_new_points("new_points", new_points, self.X)
-        return self.X.operator.nearest(self.centers, new)[0] if len(new) else self.labels[:0].copy()
+        if not len(new):
+            return self.labels[:0].copy()
+        labels, distances = self.X.operator.nearest(self.centers, new)
+        return np.where(distances <= self._reach, labels, -1)
 
     def __repr__(self) -> str:
         gap = f"at most {1 - self._lower_share:.2%} of it spare" if self._lower_share else "an upper bound"
@@ -105,19 +112,20 @@ class Solver:
             self.deadline,
         )
 
-    def best_of(self, count: int, perturbations: int, bar: Any) -> Assignment:
+    def best_of(self, count: int, perturbations: int, bar: Any, given: Sequence[Array] = ()) -> Assignment:
         def run(task: tuple[int, Search]) -> Assignment | None:
             position, search = task
-            if position and self.deadline.passed:
+            if position >= max(len(given), 1) and self.deadline.passed:
                 return None
-            found = search.perturbed(search.descend(search.seeded()), perturbations)
+            start = np.unique(self.sites.site_of[given[position]]) if position < len(given) else ()
+            found = search.perturbed(search.descend(search.seeded(start)), perturbations)
             if bar is not None:
                 bar.update()
             return found
 
         runs = parallel_map(
             run,
-            list(enumerate(self.search() for _ in range(count))),
+            list(enumerate(self.search() for _ in range(len(given) + count))),
             threaded=200 < len(self.sites) <= 20_000,
         )
         return self._in_range(min((a for a in runs if a is not None), key=lambda a: a.total[0]))
@@ -170,6 +178,8 @@ def kmeans(
     n_clusters: int,
     *,
     p: float = 2,
+    init: Clustering | ArrayLike | None = None,
+    outliers: float | str = 0,
     n_init: int | str = "auto",
     exact: bool = False,
     time_limit: float | None = None,
@@ -189,6 +199,11 @@ def kmeans(
         The most centres.
     p
         The exponent, at least 1.
+    init
+        Up to `n_clusters` centres to start from too, by position or label, or a `Clustering`. The result is no worse.
+    outliers
+        A share of the mass to leave out, or ``"auto"`` for the points and tiny groups that are far from everything.
+        They get the label -1 and add nothing to the cost.
     n_init
         The number of seeded swap searches. ``"auto"`` suits it to the size, perturbs them up to 3000 points, and up to
         1500 points adds a Lagrangian lower bound, which often proves the answer optimal.
@@ -215,30 +230,61 @@ def kmeans(
     auto = isinstance(n_init, str) and n_init == "auto"
     starts = None if auto else check_integer("n_init, unless it is 'auto',", n_init)
     request = Request("kmeans", exact, time_limit)
-    deadline = request.deadline
+    deadline, generator = request.deadline, check_rng(rng)
+    given = [] if init is None else [_as_centers(init, X, k)]
     with serial_blas(), progress_bar(None, "kmeans", progress) as bar:
-        if k == 1:
-            result = _one_center(X, p, exact, check_rng(rng), deadline)
-        else:
-            result = _several(
-                X,
-                Solver(
-                    MatrixSites.of(X.operator, X.weights) if exact else sites_of(X.operator, X.weights),
-                    k,
-                    p,
-                    check_rng(rng),
-                    deadline,
-                ),
-                starts,
-                exact,
-                bar,
-            )
+        rule = rule_for(outliers, X, k)
+        sites = None if k == 1 else (MatrixSites.of if exact else sites_of)(X.operator, X.weights)
+
+        def fit(space: MetricMeasureSpace, previous: Sequence[Array] = ()) -> Clustering:
+            if sites is None:
+                return _one_center(space, p, exact, generator, deadline, [*given, *previous])
+            solver = Solver(sites.reweighted(space.weights), k, p, generator, deadline)
+            count = 0 if previous and len(sites) > BOUND_UP_TO else starts
+            return _several(space, solver, count, exact, bar, [*given, *previous])
+
+        result = fit(X) if rule is None else _without_outliers(X, rule, fit)
     request.conclude(result.is_exact)
     return result
 
 
+def _as_centers(init: Clustering | ArrayLike, X: MetricMeasureSpace, k: int) -> Array:
+    centers = np.unique(as_some_points("init", init.centers if isinstance(init, Clustering) else init, X))
+    if len(centers) > k:
+        raise ValueError(f"init names {len(centers)} centres, which is more than n_clusters={k}.")
+    return centers
+
+
+def _without_outliers(X: MetricMeasureSpace, rule: Rule, fit: Callable[..., Clustering]) -> Clustering:
+    """Fit centres to the points that are kept, and keep the points within their reach, in turn."""
+    kept, massive = rule.core, X.weights > 0
+    found = fit(X.with_weights(X.weights * kept))
+    for refits in range(_MOST_REFITS + 1):
+        fitted_to, (labels, distances) = kept, X.operator.nearest(found.centers)
+        reach = rule.reach(distances)
+        kept = distances <= reach
+        settled = np.array_equal(kept[massive], fitted_to[massive])
+        if settled or refits == _MOST_REFITS:
+            break
+        found = fit(X.with_weights(X.weights * kept), [found.centers])
+    return replace(
+        found,
+        labels=np.where(kept, labels, -1),
+        is_exact=found.is_exact and settled,
+        X=X,
+        _cost=Cost.of(X, np.where(kept, distances, 0.0), found.p),
+        _lower_share=found._lower_share if settled else 0.0,
+        _reach=reach,
+    )
+
+
 def _one_center(
-    X: MetricMeasureSpace, p: float, exact: bool, rng: np.random.Generator, deadline: Deadline
+    X: MetricMeasureSpace,
+    p: float,
+    exact: bool,
+    rng: np.random.Generator,
+    deadline: Deadline,
+    given: Sequence[Array],
 ) -> Clustering:
     means = search_means(
         X, p, np.inf if exact else max((5e7 if graph_form(X.operator) else 1e9) / len(X), 64), deadline
@@ -247,20 +293,22 @@ def _one_center(
     if means.complete:
         return clustering_of(X, centers, p, True)
     solver = Solver(sites_of(X.operator, X.weights), 1, p, rng, deadline)
-    options = centers, solver.sites.points[solver.best_of(1, 0, None).centers]
+    options = centers, solver.sites.points[solver.best_of(1, 0, None, given).centers]
     radius, centers = min(
         ((power_mean(X.operator.nearest(c)[1], X.weights, p), c) for c in options), key=lambda o: o[0]
     )
     return clustering_of(X, centers, p, False, min(means.lower / (radius or 1), 1) ** p * (1 - TIE))
 
 
-def _several(X: MetricMeasureSpace, solver: Solver, starts: int | None, exact: bool, bar: Any) -> Clustering:
+def _several(
+    X: MetricMeasureSpace, solver: Solver, starts: int | None, exact: bool, bar: Any, given: Sequence[Array]
+) -> Clustering:
     sites, n = solver.sites, len(solver.sites)
     bounded = exact or (starts is None and n <= BOUND_UP_TO and isinstance(sites, MatrixSites))
-    if starts or bounded:
-        best = solver.best_of(starts or (1 if n < 30 else 4), 0, bar)
+    if starts is not None or bounded:
+        best = solver.best_of((1 if n < 30 else 4) if starts is None else starts, 0, bar, given)
     else:
-        best = solver.best_of(*((4, 8) if n <= 3000 else (2, 0) if n <= 20_000 else (1, 0)), bar)
+        best = solver.best_of(*((4, 8) if n <= 3000 else (2, 0) if n <= 20_000 else (1, 0)), bar, given)
 
     def run(brancher: Brancher) -> None:
         going = brancher.advance()

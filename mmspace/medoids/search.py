@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -54,10 +55,13 @@ class Search:
             self._sites.visit(a, centers[m : m + 1], m)
         return a
 
-    def seeded(self) -> Assignment:
-        """Draw each centre in proportion to the cost so far, as k-means++ does. At cost 0, stop."""
+    def seeded(self, given: Sequence[int] | Array = ()) -> Assignment:
+        """After the `given` centres, draw each in proportion to the cost so far, as k-means++ does. At cost 0, stop."""
         a = unassigned(self._sites.weights, self._scale, self._exponent, self._k)
         for m in range(self._k):
+            if m < len(given):
+                self._sites.visit(a, np.array([given[m]], dtype=np.int64), m)
+                continue
             masses = a.costs[0] if a.total[0] else a.weights * (a.distances[0] > 0)
             if not masses.any():
                 return self.starting_from(a.centers[:m])

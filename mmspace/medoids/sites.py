@@ -1,7 +1,9 @@
 """A space as the swap search sees it: weighted sites, and a way to scan their distances."""
 
+import copy
 import threading
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 
@@ -27,13 +29,20 @@ class Sites(ABC):
     batch = 256
     """The most candidates in one call."""
 
-    def __init__(self, points: Array, weights: Array) -> None:
-        self.points, self.weights = points, weights
+    def __init__(self, points: Array, site_of: Array, weights: Array) -> None:
+        self.points, self.site_of = points, site_of
+        self.weights = np.bincount(site_of, weights, len(points))
         self.exhaustive = len(points) <= _EXHAUSTIVE_UP_TO
         """Whether trying every site is affordable."""
 
     def __len__(self) -> int:
         return len(self.points)
+
+    def reweighted(self, weights: Array) -> Self:
+        """The same sites under other weights of the points."""
+        sites = copy.copy(self)
+        sites.weights = np.bincount(self.site_of, weights, len(self))
+        return sites
 
     @abstractmethod
     def scan(self, a: Assignment, candidates: Array) -> TableScan | GraphScan:
@@ -49,8 +58,8 @@ class Sites(ABC):
 
 
 class MatrixSites(Sites):
-    def __init__(self, points: Array, weights: Array, matrix: Array) -> None:
-        super().__init__(points, weights)
+    def __init__(self, points: Array, site_of: Array, weights: Array, matrix: Array) -> None:
+        super().__init__(points, site_of, weights)
         self.matrix, self._scan = matrix, TableScan(matrix, np.arange(len(matrix)))
         self.exhaustive, self.batch = True, 512
 
@@ -58,7 +67,7 @@ class MatrixSites(Sites):
     def of(cls, operator: Operator, weights: Array) -> "MatrixSites":
         reserve(32 * len(operator) ** 2, f"Clustering {len(operator)} points on their matrix")
         distinct = Distinct.of(operator, weights, massless=True)
-        return cls(distinct.points, distinct.masses, operator.matrix_of(distinct.points))
+        return cls(distinct.points, distinct.positions, weights, operator.matrix_of(distinct.points))
 
     def scan(self, a: Assignment, candidates: Array) -> TableScan:
         return self._scan
@@ -68,7 +77,7 @@ class RowSites(Sites):
     """Rows are computed for a batch of candidates at a time, and those of the centres are kept."""
 
     def __init__(self, operator: Operator, weights: Array) -> None:
-        super().__init__(operator.indices, weights)
+        super().__init__(operator.indices, operator.indices, weights)
         self._operator, self._local = operator, threading.local()
         self.batch = int(np.clip(2**24 // len(weights), 8, 256))
 
@@ -112,7 +121,7 @@ class GraphSites(Sites):
         points = np.full(form.graph.size, -1)
         nodes, first = np.unique(form.nodes, return_index=True)
         points[nodes] = first
-        super().__init__(points, np.bincount(form.nodes, weights, len(points)))
+        super().__init__(points, form.nodes, weights)
         self._graph, self._local = form.graph, threading.local()
         self.power, self.exhaustive, self.batch = form.power, False, 128 if len(points) < 300_000 else 32
 
@@ -124,9 +133,9 @@ class GraphSites(Sites):
 
 
 def sites_of(operator: Operator, weights: Array) -> Sites:
-    weights, n = weights.copy(), len(operator)
+    n = len(operator)
     if n <= MATRIX_UP_TO and 32 * n * n <= settings.memory_budget:
         return MatrixSites.of(operator, weights)
     if isinstance(form := operator.form(), Table):
-        return MatrixSites(operator.indices, weights, form.matrix)
+        return MatrixSites(operator.indices, operator.indices, weights, form.matrix)
     return GraphSites(form, weights) if isinstance(form, GraphForm) else RowSites(operator, weights)

@@ -1,6 +1,8 @@
 import itertools
 import pickle
+import warnings
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -132,3 +134,22 @@ def test_published_optima(data_folder, number):
 def test_bad_options_are_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         mm.kmeans([0, 1, 2], **{"n_clusters": 2} | option)
+
+
+@pytest.mark.parametrize(("k", "kept"), [(1, 1), (12, 12), (12, 5)])
+def test_the_result_is_no_worse_than_init(rng, k, kept):
+    X = Space(rng.random((300, 6)))
+    init = mm.kmeans(X, k, rng=0).centers[:kept]
+    with warnings.catch_warnings(action="ignore", category=mm.ConvergenceWarning):
+        c = mm.kmeans(X, k, init=init, time_limit=0, rng=1)
+    assert len(c.centers) == k
+    assert c.cost <= mm.kmeans_cost(X, init)
+
+
+def test_init_by_label():
+    graph = nx.cycle_graph("abcdef")
+    for init in "ad", "be", "cf":
+        c = mm.kmeans(graph, 2, init=list(init), n_init=1, rng=0)
+        assert "".join(c.X.nodes[i] for i in c.centers) == init
+    with pytest.raises(ValueError, match="init names 3"):
+        mm.kmeans(graph, 2, init=[0, 1, 2])

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
+from scipy.special import kl_div
 
 SCALES = [1e-4, 1e-3, 0.01, 0.05, 0.25, 1, 4, 20, 100, 1000]
 
@@ -130,3 +131,16 @@ def gw_minimum(A, a, B, b, p):
         if t.min() > -1e-12 and np.allclose(sums[:, face] @ t, np.r_[a, b], atol=1e-10, rtol=0):
             best = min(best, t @ Q[face][:, face] @ t)
     return max(best, 0) ** (1 / p)
+
+
+def north_west(a, b):
+    """The coupling that pairs off two lists of masses in their order."""
+    A, B = np.cumsum([0, *a]), np.cumsum([0, *b])
+    return np.maximum(np.minimum.outer(A[1:], B[1:]) - np.maximum.outer(A[:-1], B[:-1]), 0)
+
+
+def marginal_penalties(T, a, b):
+    """KL(T1 x T1 | a x a) + KL(T2 x T2 | b x b)."""
+    return sum(
+        kl_div(np.outer(u, u), np.outer(w, w)).sum() for u, w in ((T.sum(axis=1), a), (T.sum(axis=0), b))
+    )

@@ -57,6 +57,7 @@ def compute(function, *args, **options):
 
 class Array(np.lib.mixins.NDArrayOperatorsMixin):
     __module__ = "cupy"
+    __cuda_array_interface__ = None
 
     def __init__(self, host):
         self.host, self.device = host, types.SimpleNamespace(id=current)

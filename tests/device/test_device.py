@@ -1,6 +1,7 @@
 """The GPU path against the plain formulas and against the CPU, at ragged sizes."""
 
 import contextlib
+import pickle
 import sys
 from dataclasses import replace
 
@@ -156,3 +157,79 @@ def test_what_is_missing_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(RuntimeError, match="needs CuPy"):
         mm.gmmd([0], [1], device="cuda")
+
+
+def test_a_large_batch_of_cycles_can_be_recorded(cp, rng):
+    objective = build_objective(Space(rng.random((9, 1))), Space(rng.random((5, 1))), None, None, None)
+    parts = [rng.random(shape).astype(np.float32) for shape in ((1, 1100), (1, 1100), 1100)]
+    there, found = list(map(cp.asarray, parts)), []
+    with (
+        pytest.MonkeyPatch.context() as patch
+    ):  # The emulator is slow, and only the joining of the pieces is at stake.
+        patch.setattr(
+            "mmspace.matching.objective.terms.spans", lambda *_: [slice(k, k + 2) for k in range(0, 20, 2)]
+        )
+        objective.returns(0, *there)
+        device.recorded(lambda: found.append(objective.returns(0, *there)[1]))()
+        np.testing.assert_allclose(found[0].get()[:, :20], objective.returns(0, *parts)[1][:, :20], rtol=1e-2)
+
+
+def test_a_whole_pass_goes_in_strips(cp, rng, monkeypatch):
+    monkeypatch.setattr("mmspace.matching.objective.pair_device._PAIRS_A_LAUNCH", 300)
+    objective = build_objective(rng.random((9, 2)), rng.random((5, 2)), None, mm.Gaussian(), None)
+    parts, reports = [rng.random(shape) for shape in ((9, 2), 9, (5, 2), 5, (9, 2), (5, 2))], []
+    there, here = (
+        pairs.sum_pairs(
+            Couples.of(*map(move, parts)),
+            *objective.geometries,
+            (1.0, 1.0, 1.0),
+            gradient=False,
+            report=report,
+        )
+        for move, report in ((cp.asarray, reports.append), (np.asarray, None))
+    )
+    np.testing.assert_allclose(list(map(float, there.distortions)), here.distortions)
+    assert len(reports) > 2
+
+
+def test_a_matching_leaves_its_gpu(cp, rng, monkeypatch):
+    from mmspace import plot
+
+    x = rng.exponential(size=(6, 2))
+    m = mm.ubgm(cp.asarray(x), cp.asarray(2 * x), maps="affine", max_iter=0, rng=0).matching
+    plot.matching(m)
+    pickled = pickle.dumps(m)
+
+    def absent():
+        raise RuntimeError("no GPU")
+
+    monkeypatch.setattr(device, "cupy", absent)
+    m = pickle.loads(pickled)
+    np.testing.assert_allclose(m.f(), 2 * x, atol=1e-5)
+    assert m.evaluate().value < 1e-4
+    assert isinstance(m.X.distances(), np.ndarray)
+
+
+def test_other_arrays_on_the_device(cp):
+    class Foreign:
+        def __init__(self, array):
+            self.viewed = array
+
+        @property
+        def __cuda_array_interface__(self):
+            return self.viewed.__cuda_array_interface__
+
+    square = cp.asarray(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]))
+    assert Space(Foreign(square)).distances().get()[0, 2] == 2**0.5
+    assert Space.from_mesh(square, cp.asarray(np.array([[0, 1, 2, 3]]))).diameter() == 2
+    with pytest.raises(ValueError, match="do not fit in float64"):
+        Space(cp.asarray(np.array([0, 1e300]))).scaled(1e10).distances()
+
+
+def test_a_second_gpu_is_followed(cp):
+    if cp.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("there is one GPU")
+    with cp.cuda.Device(1):
+        x = cp.asarray(np.array([[0.0], [3.0]]))
+    assert Space(x).distances().device.id == 1
+    assert mm.mmd(x, [[0.0], [3.0]]) == 0

@@ -97,7 +97,7 @@ def test_parallel_edges_and_labels():
     assert X.subspace([2, 0]).nodes == ((0, 1), "a")
     assert Space.from_graph(graph, length=None).diameter() == 2
     entries = sparse.coo_array(([7, 2, 0], ([0, 0, 2], [1, 1, 1])), shape=(3, 3))
-    assert Space.from_graph(entries).distances()[0].tolist() == [0, 2, 2]
+    assert Space.from_graph(entries).distances()[0].tolist() == [0, 9, 9]
 
 
 def test_the_matrix_is_symmetric_to_the_bit():
@@ -143,7 +143,7 @@ def test_polygons_and_bad_faces():
     assert Space.from_mesh(square, [[0, 1, 2, 3], [1, 4, 2]]).distances()[0, 2] == 2
     for faces, message in (
         ([[1, 2, 5]], "face 0 holds 5"),
-        ([[0, 1, 2, 3]], "2 components"),
+        ([[0, 1, 1], [2, 3, 4]], "2 components"),
         ([[0.5, 1, 2]], "indices"),
     ):
         with pytest.raises(ValueError, match=message):

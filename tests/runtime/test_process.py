@@ -17,6 +17,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmspace as mm
+from mmspace._runtime.machine import usable_memory
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.ties import first_least
 from mmspace.transport.exact import wasserstein
@@ -184,3 +185,53 @@ def test_ctrl_c_in_a_kernel_is_a_keyboard_interrupt(rng):
     for _ in range(10):
         with pytest.raises(KeyboardInterrupt):
             for_ever()
+
+
+def test_limits_follow_ulimit():
+    code = (
+        "import os, resource; os.environ.pop('NUMBA_NUM_THREADS', 0)\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))\n"
+        "from mmspace._runtime.settings import settings; print(0 < settings.memory_budget < 2**31, settings.n_threads)"
+    )
+    assert python(code, LOKY_MAX_CPU_COUNT="1") == "True 1"
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "5000"}),
+        ("3:cpu:/\n4:memory:/docker/x", {"memory/memory.limit_in_bytes": "5000"}),
+    ],
+)
+def test_the_budget_follows_a_container(tmp_path, line, files):
+    for name, text in {"../../../proc/self/cgroup": line, **files}.items():
+        (path := (tmp_path / "sys/fs/cgroup" / name).resolve()).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    assert usable_memory(tmp_path) == 5000
+
+
+def test_a_thread_that_outlives_the_main_one():
+    code = (
+        "import threading; from mmspace._runtime.threads import parallel_map\n"
+        "def late(): threading.main_thread().join(); print(parallel_map(abs, [-1, -2]))\n"
+        "threading.Thread(target=late).start()"
+    )
+    assert python(code) == "[1, 2]"
+
+
+def test_without_the_compiler_or_posix():
+    code = (
+        "import os, concurrent.futures.thread, joblib, psutil, numba, scipy.spatial, scipy.sparse.linalg\n"
+        "del os.sysconf, os.register_at_fork\n"
+        "import mmspace as mm; print(mm.MetricMeasureSpace([0, 3]).diameter())"
+    )
+    assert python(code, NUMBA_DISABLE_JIT="1") == "3.0"
+
+
+def test_a_failed_write_leaves_no_stale_code(install):
+    python(MEASURE, NUMBA_CACHE_DIR="")
+    source = install / "kernels" / "squared.py"
+    source.write_text(source.read_text().replace("out[j] += step * step", "out[j] += 4 * step * step"))
+    full = "import numba.core.caching as c\ndef fail(*_): raise OSError(28, 'full')\n"
+    full += "c.IndexDataCacheFile._save_data = fail\n"
+    assert [python(code, NUMBA_CACHE_DIR="") for code in (full + MEASURE, MEASURE)] == ["6.0 0"] * 2

@@ -15,6 +15,8 @@ from mmspace.clustering.nets import Covering, Net, covering_number, delta_net
 from mmspace.clustering.quantize import Quantization, quantize
 from mmspace.clustering.solve import Clustering, kmeans
 from mmspace.clustering.stability import Stability, StabilityAt, stability
+from mmspace.constructions.products import interpolate, product
+from mmspace.constructions.quotients import quotient
 from mmspace.datasets.percolation import percolation_ball
 from mmspace.gromov.bounds import MemoliBounds, memoli_bounds
 from mmspace.gromov.coupling import Coupling
@@ -44,6 +46,7 @@ from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
 from mmspace.metrics.population import PopulationFermat
+from mmspace.metrics.summaries import TriangleDefect
 from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import Geodesic, MetricMeasureSpace
 from mmspace.studies.pairs import pairwise
@@ -96,6 +99,7 @@ __all__ = [
     "Tables",
     "TaskError",
     "Terms",
+    "TriangleDefect",
     "Voronoi",
     "Wasserstein",
     "align",
@@ -118,6 +122,7 @@ __all__ = [
     "gromov_monge",
     "gromov_wasserstein",
     "hausdorff",
+    "interpolate",
     "kmeans",
     "kmeans_cost",
     "lipschitz_constant",
@@ -126,7 +131,9 @@ __all__ = [
     "mmd",
     "pairwise",
     "percolation_ball",
+    "product",
     "quantize",
+    "quotient",
     "stability",
     "studies",
     "ubgm",

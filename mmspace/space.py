@@ -1,10 +1,10 @@
 """The metric measure space, and the one door through which a user's object becomes one."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -24,11 +24,13 @@ from mmspace._runtime.labels import Labels, by_label, holds_labels, look_up, row
 from mmspace._runtime.memo import remembered, without_memo
 from mmspace._runtime.rows import Items, Rows
 from mmspace._runtime.settings import reserve
-from mmspace._runtime.types import Array, ArrayLike
+from mmspace._runtime.types import Array, ArrayLike, Weights
 from mmspace._runtime.units import Unit
 from mmspace.medoids.pool import Pool
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import Learned, MetricLike, as_metric, fit_metric
+from mmspace.metrics.derived.base import Derived
+from mmspace.metrics.derived.snowflake import Snowflake
 from mmspace.metrics.device import DeviceBlocks
 from mmspace.metrics.graph import Length, checked_graph, export_graph
 from mmspace.metrics.isomap import Isomap
@@ -37,11 +39,20 @@ from mmspace.metrics.mesh import mesh_metric, triangulated, vertex_areas
 from mmspace.metrics.precomputed import checked_matrix, looks_like_distances, with_labels
 from mmspace.metrics.readers import Coordinates, Indices, Reader, SparseCoordinates
 from mmspace.metrics.sets import ambient_of, diameter, spread_block
+from mmspace.metrics.summaries import TriangleDefect, mean_distance, triangle_defect
 from mmspace.metrics.tiers import Tiers
 from mmspace.metrics.view import View, unviewed
 from mmspace.metrics.wasserstein import Wasserstein
 
+if TYPE_CHECKING:
+    import networkx
+
 _ISOMAP = Isomap()
+
+Points: TypeAlias = ArrayLike | Sequence[Any]
+"""Rows of numbers, or a list of the objects that a metric measures."""
+Selection: TypeAlias = ArrayLike | Iterable[Hashable] | slice
+"""Some points of a space: positions, labels, a boolean mask or a slice."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +61,11 @@ class Geodesic:
 
     Attributes
     ----------
-    indices
+    indices : ndarray of shape (k,)
         Its steps, ends included, as indices into the space; -1 where it leaves the space's points.
-    points
+    points : ndarray of shape (k, d)
         Its steps as points.
-    length
+    length : float
         The distance between its ends.
     """
 
@@ -70,15 +81,20 @@ class MetricMeasureSpace:
 
     Parameters
     ----------
-    points
-        An (n, d) array, list, DataFrame, tensor or sparse matrix of numbers. A flat array is a set of points on a line.
+    points : array-like of shape (n, d), or list
+        An array, list, DataFrame, tensor or sparse matrix of numbers. A flat array is a set of points on a line.
         Under a function, the points may also be a list of any objects.
-    metric
+    metric : Metric, str or callable, optional
         A `Metric`, a name that SciPy's `cdist` or scikit-learn knows, or a function of two points. The default is
         `Euclidean`, but what looks like a matrix of distances is then refused.
-    weights
+    weights : array-like of shape (n,), or mapping, optional
         Masses of any positive sum; uniform by default. A mapping or a Series goes by the points' labels. The metric
         never sees them.
+
+    See Also
+    --------
+    from_matrix, from_graph, from_mesh, from_samples : Spaces from other kinds of data.
+    mmspace.product, mmspace.quotient : Spaces made from spaces.
 
     Examples
     --------
@@ -90,11 +106,10 @@ class MetricMeasureSpace:
     (array([0.5 , 0.25, 0.25]), 1.0)
     """
 
-    def __init__(self, points: Any, metric: MetricLike | None = None, weights: Any = None) -> None:
+    def __init__(self, points: Points, metric: MetricLike | None = None, weights: Weights = None) -> None:
         chosen = as_metric("metric", metric)
-        self._fit(
-            *_read("points", points, chosen, is_named=metric is not None), chosen, weights, gpu_of(points)
-        )
+        reader, rows = _read("points", points, chosen, is_named=metric is not None)
+        self._fit(reader, rows, chosen, weights, gpu_of(points))
 
     def _fit(self, reader: Reader, points: Rows, metric: Metric, weights: Any, gpu: int | None) -> None:
         self._reader, self._metric, self._gpu = reader, metric, gpu
@@ -112,12 +127,27 @@ class MetricMeasureSpace:
         return space
 
     @classmethod
+    def _derived(
+        cls, metric: Derived, reader: Reader, points: Rows, weights: Array, gpu: int | None = None
+    ) -> Self:
+        """From a metric's own `sample`, and a probability vector."""
+        space = cls.__new__(cls)
+        space._reader, space._metric, space._gpu = reader, metric, gpu
+        space._operator, space._weights = metric.operator_on(points), weights
+        return space
+
+    @classmethod
     def _on_indices(cls, size: int, labels: Labels, metric: Metric, weights: Any) -> Self:
         return cls._of(Indices(labels=labels), frozen(np.arange(float(size))[:, None]), metric, weights)
 
     @classmethod
     def from_matrix(
-        cls, matrix: Any, weights: Any = None, points: Any = None, *, metric: Metric | None = None
+        cls,
+        matrix: ArrayLike,
+        weights: Weights = None,
+        points: Points | None = None,
+        *,
+        metric: Metric | None = None,
     ) -> Self:
         """The space with these distances.
 
@@ -125,15 +155,25 @@ class MetricMeasureSpace:
 
         Parameters
         ----------
-        matrix
+        matrix : array-like of shape (n, n)
             Finite, non-negative and symmetric, with a zero diagonal, all up to rounding. One triangle is enough if the
             other is 0 or NaN. A DataFrame's labels are kept.
-        weights
-            The points' masses.
-        points
+        weights : array-like of shape (n,), or mapping, optional
+            The points' masses; uniform by default.
+        points : array-like of shape (n, d), optional
             Their coordinates, if they have any. Otherwise the points are the indices 0, ..., n - 1.
-        metric
+        metric : Metric, optional
             `Fermat`, `Isomap` or `Diffusion`, to be learned on these distances.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            The space, which holds its own copy of the matrix.
+
+        See Also
+        --------
+        triangle_defect : Check the triangle inequality.
+        from_graph : For a sparse matrix that holds the lengths of edges.
 
         Examples
         --------
@@ -157,7 +197,12 @@ class MetricMeasureSpace:
 
     @classmethod
     def from_graph(
-        cls, graph: Any, weights: Any = None, *, length: Length = "weight", connect: bool = False
+        cls,
+        graph: "Graph | sparse.sparray | sparse.spmatrix",
+        weights: Weights = None,
+        *,
+        length: Length = "weight",
+        connect: bool = False,
     ) -> Self:
         """The nodes of a connected, undirected graph, with the lengths of shortest paths.
 
@@ -166,17 +211,27 @@ class MetricMeasureSpace:
 
         Parameters
         ----------
-        graph
+        graph : networkx.Graph, or sparse matrix of shape (n, n)
             A networkx graph, or a SciPy sparse matrix in which each stored entry, even 0, is an edge both ways.
             Repeated entries are added up, as SciPy does.
-        weights
+        weights : array-like of shape (n,), or mapping, optional
             The nodes' masses: in the graph's order, or a mapping from label to mass.
-        length
+        length : str, callable or None
             The networkx edge attribute that holds lengths; 1 where an edge lacks it. None counts steps. A
             function takes an edge's two nodes and its attributes, as in networkx.
-        connect
+        connect : bool
             Whether to take a graph in several parts. Each part's best connected node is then joined to that of the
             largest part, by an edge twice as long as any other.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            One point a node, in the graph's order.
+
+        See Also
+        --------
+        to_networkx : The way back.
+        geodesic : A shortest path.
 
         Examples
         --------
@@ -189,7 +244,14 @@ class MetricMeasureSpace:
         return cls._on_indices(size, labels, replace(metric, connect=check_flag("connect", connect)), weights)
 
     @classmethod
-    def from_mesh(cls, vertices: Any, faces: Any, weights: Any = None, *, connect: bool = False) -> Self:
+    def from_mesh(
+        cls,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        weights: Weights | Literal["area"] = None,
+        *,
+        connect: bool = False,
+    ) -> Self:
         """The vertices of a connected mesh, with the lengths of shortest paths along its edges.
 
         Vertices that differ only by rounding, as at seams, are at distance 0. A new point, or a vertex that no face
@@ -197,12 +259,23 @@ class MetricMeasureSpace:
 
         Parameters
         ----------
-        faces
+        vertices : array-like of shape (n, d)
+            The coordinates of the vertices.
+        faces : array-like of shape (f, k)
             One row of vertex indices a polygon.
-        weights
+        weights : array-like of shape (n,), mapping or "area", optional
             The vertices' masses, or ``"area"`` for each one's share of the surface.
-        connect
+        connect : bool
             Whether to join separate parts by their shortest bridges.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            One point a vertex.
+
+        See Also
+        --------
+        mmspace.align : Match the vertices of two meshes.
 
         Examples
         --------
@@ -224,12 +297,12 @@ class MetricMeasureSpace:
     @classmethod
     def from_samples(
         cls,
-        samples: Any,
+        samples: Iterable[Points],
         ground: MetricLike | None = _ISOMAP,
         n_support: int | None = None,
         *,
         p: float = 2,
-        weights: Any = None,
+        weights: Weights = None,
     ) -> Self:
         """One point for each sample, under the `Wasserstein` metric of a ground that is learned on their pool.
 
@@ -237,13 +310,26 @@ class MetricMeasureSpace:
 
         Parameters
         ----------
-        samples
+        samples : sequence of n array-likes, each of shape (n_i, d)
             Arrays or DataFrames of points, of any lengths.
-        ground
+        ground : Metric, str, callable or None
             The metric to learn on the pool.
-        n_support
+        n_support : int, optional
             If given, the pool is then quantised to this many points, which makes every transport smaller.
             ``metric.quantization_error`` says what that costs.
+        p : float
+            The order of the Wasserstein distance, at least 1.
+        weights : array-like of shape (n,), or mapping, optional
+            The samples' masses; uniform by default.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            One point a sample.
+
+        See Also
+        --------
+        mmspace.wasserstein_kmeans : Cluster the samples around barycentres.
 
         Examples
         --------
@@ -277,12 +363,28 @@ class MetricMeasureSpace:
 
     @property
     def points(self) -> Array:
-        """The points as they came: rows, sparse rows or objects; or n indices if the space has none. Read-only."""
+        """The points as they came: rows of shape (n, d), sparse rows or objects. Read-only.
+
+        A space without coordinates has n indices in their place.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([[0, 1], [2, 3]]).points[1]
+        array([2., 3.])
+        """
         return self._reader.show(self._operator.points)
 
     @property
     def weights(self) -> Array:
-        """The masses, which sum to 1. Read-only."""
+        """The masses, of shape (n,), which sum to 1. Read-only.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1], weights=[1, 3]).weights
+        array([0.25, 0.75])
+        """
         return frozen(self._weights.view())
 
     @property
@@ -290,52 +392,117 @@ class MetricMeasureSpace:
         """The label of each point: its node in a networkx graph, its label in a DataFrame's index, or its position.
 
         An index that repeats a label is not kept.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> import networkx as nx
+        >>> mm.MetricMeasureSpace.from_graph(nx.path_graph("abc")).nodes
+        ('a', 'b', 'c')
         """
         return _nodes(self)
 
     @property
     def has_labels(self) -> bool:
-        """Whether `nodes` are the user's own labels."""
+        """Whether `nodes` are the user's own labels, and not just positions.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1]).has_labels
+        False
+        """
         return self._reader.labels is not None
 
     @property
     def columns(self) -> Columns:
-        """The column names, if the points came in a DataFrame."""
+        """The column names as strings, if the points came in a DataFrame, and otherwise None.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> import pandas as pd
+        >>> mm.MetricMeasureSpace(pd.DataFrame({"x": [0, 1], "y": [2, 5]})).columns
+        ('x', 'y')
+        """
         return self._reader.columns
 
     @property
     def metric(self) -> Metric:
-        """The metric as it was given."""
+        """The metric as it was given, before it made any automatic choice.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1]).metric
+        Euclidean()
+        """
         return self._metric
 
     @property
     def fitted_metric(self) -> Metric:
-        """The metric with its automatic choices, such as a bandwidth, filled in."""
+        """The metric with its automatic choices, such as a bandwidth, filled in.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 2], mm.KernelInduced(mm.Gaussian())).fitted_metric.kernel.bandwidth
+        2.0
+        """
         return self._operator.resolved or self._metric
 
     @property
     def operator(self) -> Operator:
-        """The fitted metric, as solvers see it."""
+        """The fitted metric, as solvers see it. It answers in its own `unit`.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1]).operator.obeys_triangle
+        True
+        """
         return self._operator
 
     @property
     def reader(self) -> Reader:
-        """What turns new points into the operator's, and back."""
+        """The object that turns a user's new points into the operator's, and back. Solvers use it."""
         return self._reader
 
     @property
     def cuda_device(self) -> int | None:
-        """The number of the GPU that the points came from, if they did and this machine has it."""
+        """The number of the GPU that the points came from, or None if they did not or this machine lacks it.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1]).cuda_device is None
+        True
+        """
         return None if self._gpu is None else present(self._gpu)
 
-    def locate(self, labels: Any) -> Array:
+    def locate(self, labels: Hashable | Iterable[Hashable]) -> Array:
         """The positions of the points with these `nodes`.
 
         Other labels can be given wherever points are named, but whole numbers are taken for positions there.
 
+        Parameters
+        ----------
+        labels : label, or sequence of k labels
+            Entries of `nodes`.
+
+        Returns
+        -------
+        ndarray of shape (k,)
+            Their positions.
+
+        See Also
+        --------
+        nodes : The label at each position.
+
         Examples
         --------
-        >>> import mmspace as mm, networkx as nx
+        >>> import mmspace as mm
+        >>> import networkx as nx
         >>> mm.MetricMeasureSpace.from_graph(nx.path_graph([30, 10, 20])).locate([10, 30])
         array([1, 0])
         """
@@ -344,16 +511,38 @@ class MetricMeasureSpace:
     @on_their_gpu
     def distances(
         self,
-        rows: Any = None,
-        cols: Any = None,
+        rows: Selection | None = None,
+        cols: Selection | None = None,
         *,
         executor: Executor | None = None,
         device: str | None = None,
     ) -> Array:
-        """A new float64 block of distances. `rows` and `cols` are indices, labels, masks or slices; None is all.
+        """A block of the matrix of distances.
 
-        An `executor` takes the block in strips, which pays where each distance is slow, as under `Wasserstein`. The
-        `device`, ``"cpu"`` or ``"cuda"``, is by default where the points came from. The block is their kind of array.
+        Parameters
+        ----------
+        rows, cols : positions, labels, mask or slice, optional
+            The points to measure from, and to. By default all.
+        executor : concurrent.futures.Executor, optional
+            It takes the block in strips, which pays where each distance is slow, as under `Wasserstein`.
+        device : {"cpu", "cuda"}, optional
+            Where to compute. By default, where the points came from.
+
+        Returns
+        -------
+        ndarray of shape (len(rows), len(cols))
+            A new float64 array; CuPy's if the points came from a GPU.
+
+        See Also
+        --------
+        distances_to : The distances from points outside the space.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3]).distances([0, 1], [2])
+        array([[3.],
+               [2.]])
         """
         operator = self._operator
         i = operator.indices if rows is None else as_positions("rows", rows, self)
@@ -367,8 +556,31 @@ class MetricMeasureSpace:
         return self._block(i, j, on_host, uses_cuda(device, self), self.cuda_device is not None)
 
     @on_their_gpu
-    def distances_to(self, new_points: Any, *, device: str | None = None) -> Array:
-        """The (m, n) distances from m new points to the sample, whose own distances do not change."""
+    def distances_to(self, new_points: "Points | MetricMeasureSpace", *, device: str | None = None) -> Array:
+        """The distances from new points to the space's, whose own distances do not change.
+
+        Parameters
+        ----------
+        new_points : array-like of shape (m, d), list or MetricMeasureSpace
+            Points of the kind that the space holds.
+        device : {"cpu", "cuda"}, optional
+            Where to compute. By default, where the points came from.
+
+        Returns
+        -------
+        ndarray of shape (m, n)
+            A new float64 array; CuPy's if the new points came from a GPU.
+
+        See Also
+        --------
+        distances : The distances among the space's own points.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3]).distances_to([2])
+        array([[2., 1., 1.]])
+        """
         new = as_new_points("new_points", new_points, self)
         cols, cuda = self._operator.indices, uses_cuda(device, self, new_points)
         return self._block(new, cols, lambda: self._operator.block_to(new, cols), cuda, on_device(new_points))
@@ -391,18 +603,117 @@ class MetricMeasureSpace:
         return place(block, to_device)
 
     def diameter(self) -> float:
-        """The largest distance, massless points included."""
+        """The largest distance, massless points included.
+
+        Returns
+        -------
+        float
+            It is 0 for a single point.
+
+        See Also
+        --------
+        mean_distance : A size that follows the measure.
+        normalized : The space at diameter 1.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3]).diameter()
+        3.0
+        """
         return self._operator.unit.number(diameter(self._operator))
+
+    def mean_distance(self) -> float:
+        """The mean distance between two independent points, ``sum_ij w_i w_j d(x_i, x_j)``.
+
+        The two may be the same point. Every pair is read, in O(n) memory; on a line, a sort is enough.
+
+        Returns
+        -------
+        float
+            The exact mean, which is also the Gromov-Wasserstein distance to a single point at p = 1.
+
+        See Also
+        --------
+        diameter : The largest distance.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 4], weights=[1, 3]).mean_distance()
+        1.5
+        """
+        return self._operator.unit.number(mean_distance(self._operator, self._weights))
+
+    def triangle_defect(self) -> TriangleDefect:
+        """The largest ``d(i, k) - d(i, j) - d(j, k)``, with its three points. Massless points count.
+
+        All triples are tried, in O(n^3) time, and an excess below 1e-12 of ``d(i, k)`` is rounding. Above 2000 points,
+        a metric that is known to obey the triangle inequality gives 0 at once.
+
+        Returns
+        -------
+        TriangleDefect
+            The named tuple ``(value, points)``. The value is 0 for a metric.
+
+        See Also
+        --------
+        mmspace.testing.check_metric : Search for points on which a metric breaks an axiom.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3], "sqeuclidean").triangle_defect()
+        TriangleDefect(value=4.0, points=(0, 1, 2))
+        """
+        return triangle_defect(self._operator)
 
     def coordinates(self) -> Array:
         """Points whose Euclidean distances are the space's: exactly where that can be, else roughly.
 
         Metrics with no coordinates of their own are embedded by scaling on 256 landmarks.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A new array, with as many columns as the metric needs.
+
+        See Also
+        --------
+        points : The points as they came.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> line = mm.MetricMeasureSpace.from_matrix([[0, 2], [2, 0]])
+        >>> abs(line.coordinates()).round(6).ravel()
+        array([1., 1.])
         """
         return self._operator.unit.convert(self._operator.coordinates())
 
-    def geodesic(self, i: Any, j: Any) -> "Geodesic":
-        """A shortest path from point i to point j in the metric's graph. With no graph, it is one step."""
+    def geodesic(self, i: Hashable, j: Hashable) -> Geodesic:
+        """A shortest path between two points in the metric's graph. With no graph, it is one step.
+
+        Parameters
+        ----------
+        i, j : position or label
+            Its two ends.
+
+        Returns
+        -------
+        Geodesic
+            Its `indices`, its `points` and its `length`.
+
+        See Also
+        --------
+        to_networkx : The whole graph.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3], mm.Fermat(2)).geodesic(0, 2).indices
+        array([0, 1, 2])
+        """
         ends = as_positions("i and j", [i, j], self)
         steps = ends[: 1 + (ends[0] != ends[1])]
         indices, points = self._operator.geodesic(*ends) or (steps, self._operator.points[steps])
@@ -412,36 +723,178 @@ class MetricMeasureSpace:
             float(as_numbers(self._operator, self._operator.block(ends[:1], ends[1:]))[0, 0]),
         )
 
-    def to_networkx(self) -> Any:
+    def to_networkx(self) -> "networkx.Graph":
         """The graph whose path lengths are the distances (for a rooted Fermat metric, their powers).
 
-        Its nodes are `nodes`, each with its ``mass``, and an edge's length is its ``weight``.
+        Returns
+        -------
+        networkx.Graph
+            Its nodes are `nodes`, each with its ``mass``, and an edge's length is its ``weight``.
+
+        See Also
+        --------
+        from_graph : The way back.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3], mm.Fermat(2)).to_networkx().edges[1, 2]["weight"]
+        4.0
         """
         return export_graph(self._operator, self.nodes, self._weights)
 
-    def subspace(self, indices: Any) -> Self:
-        """The points at `indices`, with the metric learned on the whole space and the weights rescaled."""
+    def subspace(self, indices: Selection) -> Self:
+        """Some of the points, under the metric that was learned on the whole space.
+
+        Parameters
+        ----------
+        indices : positions, labels, mask or slice
+            The points to keep, in this order. They must have some mass.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            A view that shares the fitted metric. Its weights are rescaled to sum to 1.
+
+        See Also
+        --------
+        mmspace.quantize, mmspace.delta_net : Points that stand for the whole space.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 3], mm.Fermat(2)).subspace([0, 2]).diameter()
+        5.0
+        """
         kept = as_positions("indices", indices, self)
         if not len(kept):
             raise ValueError("indices selects no points; a space needs at least one.")
         weights = as_weights("The weights at indices", self._weights[kept], len(kept))
         return self._replace(View.of(self._operator, kept, self._operator.unit), weights)
 
-    def with_weights(self, weights: Any) -> Self:
-        """The same points and metric under another measure."""
+    def with_weights(self, weights: Weights) -> Self:
+        """The same points and metric under another measure.
+
+        Parameters
+        ----------
+        weights : array-like of shape (n,), mapping or None
+            Masses of any positive sum. None is uniform.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            A space that shares the fitted metric.
+
+        See Also
+        --------
+        pushforward : The measure that a map carries over from another space.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1]).with_weights([3, 1]).weights
+        array([0.75, 0.25])
+        """
         return self._replace(self._operator, as_masses("weights", weights, self))
 
     def scaled(self, factor: float) -> Self:
-        """The space with every distance multiplied by `factor`. The points do not move."""
+        """The space with every distance multiplied by a factor. The points do not move.
+
+        Parameters
+        ----------
+        factor : float
+            Above 0.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            A view that shares the fitted metric.
+
+        See Also
+        --------
+        normalized : The scale at which the diameter is 1.
+        snowflake : A power of the distances.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 3]).scaled(2).diameter()
+        6.0
+        """
         return self._rescaled(self._operator.unit * Unit(check_number("factor", factor)))
 
     def normalized(self) -> Self:
-        """The space scaled to diameter 1, or itself if all its points coincide."""
+        """The space scaled to diameter 1.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            A view that shares the fitted metric; or the space itself, if all its points coincide.
+
+        See Also
+        --------
+        scaled : Any other scale.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 4]).normalized().distances([0])
+        array([[0.  , 0.25, 1.  ]])
+        """
         largest = diameter(self._operator)
         return self._rescaled(Unit(divisor=largest)) if largest else self
 
-    def pushforward(self, h: Any, Y: Any) -> "MetricMeasureSpace":
-        """`Y` carrying the image of this measure under the map that sends point i to point ``h[i]``."""
+    def snowflake(self, exponent: float = 0.5) -> Self:
+        """The space with every distance raised to a power. Small distances grow beside large ones.
+
+        Parameters
+        ----------
+        exponent : float
+            Above 0 and at most 1, so that a metric stays a metric.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            The same points, labels and weights. It shares the fitted metric, and takes the same new points.
+
+        See Also
+        --------
+        scaled : A multiple of the distances.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 4, 9]).snowflake(0.5).distances([0])
+        array([[0., 2., 3.]])
+        """
+        metric = Snowflake(self, exponent)
+        return self._derived(metric, *metric.sample(), self._weights, self._gpu)
+
+    def pushforward(self, h: Selection | Mapping[Any, Hashable], Y: "SpaceLike") -> "MetricMeasureSpace":
+        """Another space, carrying the image of this one's measure under a map.
+
+        Parameters
+        ----------
+        h : array-like of shape (n,), or mapping
+            Point i goes to the point ``h[i]`` of Y. A mapping goes from labels to labels.
+        Y : SpaceLike
+            The space that the map goes into.
+
+        Returns
+        -------
+        MetricMeasureSpace
+            The points and the metric of Y. Each weighs as much as the points that go to it.
+
+        See Also
+        --------
+        mmspace.quotient : Glue the points that share an image.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.MetricMeasureSpace([0, 1, 2, 3]).pushforward([0, 0, 0, 1], [5, 6]).weights
+        array([0.75, 0.25])
+        """
         Y = as_space("Y", Y)
         image = as_index_map("h", h, self, Y)
         return Y.with_weights(np.bincount(image, self._weights, len(Y)))
@@ -598,6 +1051,13 @@ def relearned(X: MetricMeasureSpace, metric: Metric, kept: Array, weights: Any) 
     """The points of X at `kept`, with their labels, under a metric that is fitted to them alone."""
     reader = X.reader.refitted(unviewed(X.operator)[1][kept])
     return MetricMeasureSpace._of(reader, X.operator.points[kept], metric, weights)
+
+
+def derived_space(metric: Derived, masses: Array, labels: Labels) -> MetricMeasureSpace:
+    """The space that a metric makes from other spaces, with a mass and perhaps a label for each of its points."""
+    reader, points = metric.sample()
+    weights = as_weights("The masses", masses, len(points))
+    return MetricMeasureSpace._derived(metric, replace(reader, labels=labels), points, weights)
 
 
 class Recipe(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.rows import Rows
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.kernels.base import Kernel, as_kernel
@@ -14,6 +15,10 @@ from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
 from mmspace.matching.saving.checks import checked_array, checked_indices, checked_object, require
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import as_metric
+from mmspace.metrics.derived.base import Derived
+from mmspace.metrics.derived.product import Product
+from mmspace.metrics.derived.quotient import Quotient
+from mmspace.metrics.derived.snowflake import Snowflake
 from mmspace.metrics.diffusion import Diffusion
 from mmspace.metrics.euclidean import Euclidean
 from mmspace.metrics.fermat import Fermat
@@ -27,7 +32,7 @@ from mmspace.metrics.measures import Samples
 from mmspace.metrics.mesh import MeshLength
 from mmspace.metrics.pairwise import Pairwise
 from mmspace.metrics.precomputed import Precomputed
-from mmspace.metrics.readers import Indices, Objects
+from mmspace.metrics.readers import Indices, Objects, Reader
 from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import MetricMeasureSpace, Recipe
 
@@ -38,6 +43,7 @@ _CLASSES: dict[str, type] = {
         *(Embedding, Unit, Gaussian, Laplace, MultiscaleGaussian),
         *(Euclidean, KernelInduced, Pairwise, Precomputed, PathLength, MeshLength),
         *(Diffusion, Fermat, FirstPassage, Isomap, FlatTorus, Interval, Spherical, Wasserstein),
+        *(Product, Quotient, Snowflake),
     )
 }
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
@@ -101,11 +107,8 @@ class Encoder:
 
     def _space(self, space: MetricMeasureSpace) -> dict[str, Any]:
         reader, points, metric, kept, unit, weights = Recipe.of(space)
-        shown = reader.show(points)
         return {
-            "points": {"objects": [self._object(item) for item in shown]}
-            if isinstance(reader, Objects)
-            else self(shown),
+            "points": None if isinstance(metric, Derived) else self._points(reader, points),
             "metric": self(metric),
             "kept": self(kept),
             "unit": self(unit),
@@ -114,6 +117,10 @@ class Encoder:
             "indexed": isinstance(reader, Indices),
             "labels": _plain(reader.labels),
         }
+
+    def _points(self, reader: Reader, points: Rows) -> Any:
+        shown = reader.show(points)
+        return {"objects": list(map(self._object, shown))} if isinstance(reader, Objects) else self(shown)
 
     def _object(self, item: Any) -> Any:
         if isinstance(item, list | tuple | set | frozenset):
@@ -174,11 +181,23 @@ class Decoder:
                 raise MissingCode(name)
         return value
 
-    def _space(self, parts: dict[str, Any]) -> MetricMeasureSpace:
-        given = self.metric is not None and _holds_user_code(parts["metric"])
-        metric: Metric = as_metric("metric", self.metric) if given else self(parts["metric"])
+    def _metric(self, saved: Any, *, is_derived: bool) -> Metric:
+        """The user's code in a derived metric belongs to one of the spaces inside, unless they pass the whole."""
+        code = _user_code(saved)
+        if self.metric is not None and code and (not is_derived or isinstance(self.metric, Derived)):
+            return as_metric("metric", self.metric)
+        if is_derived and len(code) > 1:
+            raise MissingCode(f"the metric of a space that is made from {' and '.join(sorted(code))}")
+        metric = self(saved)
         require(isinstance(metric, Metric), "a space has no metric")
-        reader, points = metric.read("points", self(parts["points"]))
+        return metric
+
+    def _space(self, parts: dict[str, Any]) -> MetricMeasureSpace:
+        metric = self._metric(parts["metric"], is_derived=parts["points"] is None)
+        if isinstance(metric, Derived):
+            reader, points = _checked_derived(metric).sample()
+        else:
+            reader, points = metric.read("points", self(parts["points"]))
         labels, columns = self(parts["labels"]), self(parts["columns"])
         if parts["indexed"]:
             require(
@@ -228,7 +247,21 @@ def _plain(label: Any) -> Any:
     return label if label is None or isinstance(label, int | float | str) else repr(label)
 
 
-def _holds_user_code(value: Any) -> bool:
-    return isinstance(value, dict) and any(
-        key.startswith("user_") or _holds_user_code(part) for key, part in value.items()
-    )
+def _user_code(value: Any) -> set[str]:
+    """The names of the user's functions and classes that an encoded value needs."""
+    parts = value.items() if isinstance(value, dict) else ()
+    return {name for key, part in parts for name in ({part} if key.startswith("user_") else _user_code(part))}
+
+
+def _checked_derived(metric: Derived) -> Derived:
+    """Its indices must fit the spaces that it is made from."""
+    if isinstance(metric, Quotient):
+        size = len(metric.space.operator)
+        require(np.bincount(checked_indices("classes", metric.classes, size, size)).all(), "a class is empty")
+    if isinstance(metric, Product):
+        require(len(metric.scales) == 2 and any(metric.scales), "a product has no scales")
+        if metric.pairs is not None:
+            pairs = checked_array("pairs", metric.pairs, "i", (None, 2))
+            for column, space in zip(pairs.T, (metric.first, metric.second)):
+                checked_indices("pairs", column, None, len(space.operator))
+    return metric

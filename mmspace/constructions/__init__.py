@@ -1,0 +1,1 @@
+"""Spaces made from spaces, and transport between two measures on one."""

@@ -1,0 +1,1 @@
+"""The metrics of spaces that are made from other spaces."""

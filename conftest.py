@@ -1,5 +1,6 @@
 """Settings shared by the tests and the doctests."""
 
+import importlib.util
 import os
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+if not importlib.util.find_spec("torch"):
+    collect_ignore = ["mmspace/torch.py", "mmspace/matching/models/torch_map.py", "docs/torch.md"]
 
 matplotlib.use("agg")
 settings.register_profile(

@@ -4,6 +4,7 @@ Both work in float32, compute each of the six kernel blocks once for the MMD and
 and take no gradient through the two blocks of fixed points. JAX compiles the whole step, Adam included.
 """
 
+import functools
 import itertools
 
 import numpy as np
@@ -41,14 +42,14 @@ def _batches(x, y, seed):
 
 
 class Torch:
-    def __init__(self, x, y, seed, compiled=False, device="cpu"):
+    def __init__(self, x, y, seed, compiled=False, device="cpu", widths=WIDTHS, loss=None):
         import torch
 
         def network(n_in, n_out):
             layers = []
-            for a, b in itertools.pairwise((n_in, *WIDTHS)):
+            for a, b in itertools.pairwise((n_in, *widths)):
                 layers += [torch.nn.Linear(a, b), torch.nn.LeakyReLU()]
-            return torch.nn.Sequential(*layers, torch.nn.Linear(WIDTHS[-1], n_out))
+            return torch.nn.Sequential(*layers, torch.nn.Linear(widths[-1], n_out))
 
         def exp(t):
             # PyTorch's exp takes a path several times slower where its result underflows.
@@ -65,10 +66,15 @@ class Torch:
         self._guard = min((exp, torch.exp), key=self._seconds) if device == "cpu" else torch.exp
         kernels = _kernel(x, self._guard), _kernel(y, self._guard)
 
-        def loss(a, b):
-            return _loss(*kernels, a, b, self._f(a), self._g(b))
+        score = loss or functools.partial(_loss, *kernels)
 
-        self._loss = torch.compile(loss) if compiled else loss
+        def of_batches(a, b):
+            return score(a, b, self._f(a), self._g(b))
+
+        self._loss = torch.compile(of_batches) if compiled else of_batches
+
+    def next_value(self):
+        return self._loss(*next(self._batches)).item()
 
     def _seconds(self, exp):
         import timeit

@@ -32,6 +32,7 @@ from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
 from mmspace.matching.discrepancy import mmd
 from mmspace.matching.loss import Loss, gmmd_loss
 from mmspace.matching.models.maps import MLP, Affine, Linear, Orthogonal
+from mmspace.matching.objective.estimate import Estimate
 from mmspace.matching.objective.terms import Tables, Terms
 from mmspace.matching.result import Matching, load_matching
 from mmspace.matching.solve import gmmd
@@ -65,6 +66,7 @@ __all__ = [
     "Coupling",
     "Covering",
     "Diffusion",
+    "Estimate",
     "Euclidean",
     "Fermat",
     "FirstPassage",

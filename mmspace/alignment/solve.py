@@ -1,29 +1,36 @@
 """`align`: from two spaces to the correspondence between their points."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.checks import check_rng
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array, Seed
+from mmspace._runtime.types import Array, ArrayLike, Seed
 from mmspace.alignment.known import Known
 from mmspace.alignment.outcome import Outcome, search_spaces
 from mmspace.alignment.partners import Partners
-from mmspace.alignment.result import Alignment
+from mmspace.alignment.result import Alignment, PerPoint
 from mmspace.alignment.side import Side
-from mmspace.space import as_space
+from mmspace.space import SpaceLike, as_space
+
+KnownPairs: TypeAlias = ArrayLike | Mapping[Any, Any] | None
+KnownLabels: TypeAlias = tuple[PerPoint, PerPoint] | None
+KnownFeatures: TypeAlias = tuple[ArrayLike, ArrayLike] | None
+
+_SAME_PLACE = 0.05
+"""The squared distance, between scaled positions, at which two images agree by 1 / e."""
 
 
 def align(
-    X: Any,
-    Y: Any,
-    pairs: Any = None,
-    labels: Any = None,
-    features: Any = None,
+    X: SpaceLike,
+    Y: SpaceLike,
+    pairs: KnownPairs = None,
+    labels: KnownLabels = None,
+    features: KnownFeatures = None,
     partial: bool = False,
     rng: Seed = None,
 ) -> Alignment:
@@ -35,21 +42,21 @@ def align(
 
     Parameters
     ----------
-    X, Y
+    X, Y : MetricMeasureSpace, array_like of shapes (n, d) and (m, e), graph or mesh
         Spaces; arrays or DataFrames with one row a point; networkx graphs; or objects with `vertices` and `faces`,
         such as trimesh's. Graphs and meshes may be in several parts.
-    pairs
-        Known partners, which are kept: a (k, 2) array of positions, or a mapping from labels of X to labels of Y.
-    labels
-        A pair: a label for each point of X, and one for each point of Y, with None or NaN for unknown. A point goes
+    pairs : array_like of shape (k, 2), or mapping, optional
+        Known partners, which are kept: rows of two positions, or a mapping from labels of X to labels of Y.
+    labels : pair of array_like of shapes (n,) and (m,), optional
+        A label for each point of X, and one for each point of Y, with None or NaN for unknown. A point goes
         to another label only if the other space has no point left for it. Either may be a mapping from the nodes.
-    features
-        A pair of arrays or DataFrames with the same columns: a row for each point of X, and one for each point of Y.
+    features : pair of array_like of shapes (n, c) and (m, c), optional
+        Arrays or DataFrames with the same columns: a row for each point of X, and one for each point of Y.
         Partners have like rows. A column may be in any unit, but the same one on both sides.
-    partial
+    partial : bool, default False
         Whether either space may have parts, or proportions, that the other lacks.
-    rng
-        A seed or a generator. It is checked, but the search draws nothing, so the result does not depend on it.
+    rng : int or numpy.random.Generator, optional
+        It is checked, but the search draws nothing, so the result does not depend on it.
 
     Returns
     -------
@@ -59,6 +66,12 @@ def align(
     See Also
     --------
     gmmd : Smooth maps that start from this alignment and take new points.
+    gromov_wasserstein : A distance, which takes an alignment as its start.
+    mmspace.plot.alignment : A picture of the result.
+
+    References
+    ----------
+    Gold and Rangarajan, "A Graduated Assignment Algorithm for Graph Matching", 1996, for the annealed soft assignment.
 
     Examples
     --------
@@ -83,9 +96,8 @@ def alignment_of(outcome: Outcome, known: Known, first: int = 0) -> Alignment:
         agreements = _agreements(outcome, found)
 
     def lifted(k: int, rivals: tuple[Alignment, ...] = ()) -> Alignment:
-        return _on_spaces(
-            found[k]._replace(confidence=found[k].confidence * agreements[k]), x, y, known, rivals
-        )
+        confidence = found[k].confidence * agreements[k]
+        return _on_spaces(found[k]._replace(confidence=confidence), x, y, known, rivals)
 
     return lifted(first, tuple(lifted(k) for k in range(len(found)) if k != first))
 
@@ -97,36 +109,28 @@ def _agreements(outcome: Outcome, found: Sequence[Partners]) -> list[Array]:
     y = outcome.structure.y
     positions = outcome.structure.scaled_positions(y.everyone)
     images = np.array([positions[partners.f] for partners in found])
-    return [np.exp(-((images - own) ** 2).sum(axis=2) / 0.05).mean(axis=0) for own in images]
+    return [np.exp(-((images - own) ** 2).sum(axis=2) / _SAME_PLACE).mean(axis=0) for own in images]
 
 
 def _on_spaces(
     partners: Partners, x: Side, y: Side, known: Known, rivals: tuple[Alignment, ...]
 ) -> Alignment:
-    f, g = (
-        np.append(target.points, -1)[h[source.positions]]
-        for h, source, target in ((partners.f, x, y), (partners.g, y, x))
-    )
+    """Partners among the distinct points of two sides, as an alignment of all the points, with what is known kept."""
+    # A partner of -1 reads the -1 that is appended.
+    f = np.append(y.points, -1)[partners.f[x.positions]]
+    g = np.append(x.points, -1)[partners.g[y.positions]]
     if known.partial and known.labels:
         for h, (own, other) in (f, known.labels), (g, known.labels[::-1]):
             h[(own >= 0) & (other[h] >= 0) & (own != other[h])] = -1
-    confidence, (i, j) = (
-        np.where((f >= 0) & (x.space.weights > 0), partners.confidence[x.positions], 0),
-        known.pairs.T,
-    )
-    f[i], g[j], confidence[i] = j, i, 1
+    confidence = np.where((f >= 0) & (x.space.weights > 0), partners.confidence[x.positions], 0)
+    i, j = known.pairs.T
+    f[i] = j
+    g[j] = i
+    confidence[i] = 1
     free = f >= 0
     free[i] = False
-    return Alignment(
-        f,
-        g,
-        confidence,
-        rivals,
-        x.space,
-        y.space,
-        known.partial,
-        functools.partial(_lifted, partners.matches, x, y, free, known.pairs),
-    )
+    find_matches = functools.partial(_lifted, partners.matches, x, y, free, known.pairs)
+    return Alignment(f, g, confidence, rivals, x.space, y.space, known.partial, find_matches)
 
 
 def _lifted(matches: sparse.csr_array, x: Side, y: Side, free: Array, pairs: Array) -> sparse.csr_array:

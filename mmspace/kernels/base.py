@@ -8,7 +8,12 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from mmspace._runtime.threads import spans
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
+
+_DIAGONAL_PIECE = 64
+"""A kernel's diagonal is read from square blocks of this size."""
+
+_ROUNDING = 1e-9
 
 
 class Kernel(ABC):
@@ -16,6 +21,11 @@ class Kernel(ABC):
 
     A subclass writes `__call__`, and `fit` if it learns from the sample. Wherever a kernel is asked for,
     a plain function with the signature of `__call__` will do as well.
+
+    See Also
+    --------
+    Gaussian, Laplace, MultiscaleGaussian : The built-in kernels, which are compiled and run on a GPU.
+    KernelInduced : The metric that a kernel induces.
 
     Examples
     --------
@@ -32,21 +42,72 @@ class Kernel(ABC):
 
     @abstractmethod
     def __call__(self, x: Array, y: Array) -> Array:
-        """The (n, m) matrix ``k(x[i], y[j])`` for points of shapes (n, d) and (m, d)."""
+        """Evaluate the kernel on all pairs.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n, d)
+            The points of the rows.
+        y : ndarray of shape (m, d)
+            The points of the columns.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            The values ``k(x[i], y[j])``.
+        """
 
     def fit(self, points: Array) -> "Kernel":
-        """This kernel with its free parameters chosen for `points`."""
+        """Choose the kernel's free parameters for a sample.
+
+        Parameters
+        ----------
+        points : ndarray of shape (n, d)
+            The sample.
+
+        Returns
+        -------
+        Kernel
+            A kernel with no parameter left free. This one is not changed.
+        """
         return self
 
     def gap(self, x: Array, y: Array) -> Array:
-        """``(k(x, x) + k(y, y)) / 2 - k(x, y)``: half the squared distance between feature vectors."""
+        """Half the squared distance between feature vectors, for all pairs.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n, d)
+            The points of the rows.
+        y : ndarray of shape (m, d)
+            The points of the columns.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            The values ``(k(x, x) + k(y, y)) / 2 - k(x, y)``.
+        """
         return (self._diagonal(x)[:, None] + self._diagonal(y)) / 2 - self.checked(x, y)
 
     def _diagonal(self, x: Array) -> Array:
-        pieces = (self.checked(x[rows], x[rows]).diagonal() for rows in spans(len(x), 64))
+        pieces = (self.checked(x[rows], x[rows]).diagonal() for rows in spans(len(x), _DIAGONAL_PIECE))
         return np.concatenate([np.empty(0), *pieces])
 
     def checked(self, x: Array, y: Array) -> Array:
+        """Evaluate the kernel, and refuse values of the wrong shape or that are not finite.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n, d)
+            The points of the rows.
+        y : ndarray of shape (m, d)
+            The points of the columns.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            The values ``k(x[i], y[j])``, in float64.
+        """
         values = np.asarray(self(x, y), dtype=np.float64)
         if values.shape != (len(x), len(y)):
             raise ValueError(
@@ -61,13 +122,15 @@ class Kernel(ABC):
 
 @dataclass(frozen=True)
 class FunctionKernel(Kernel):
+    """A user's function as a kernel."""
+
     function: Callable[[Array, Array], Any]
 
     def __call__(self, x: Array, y: Array) -> Array:
         return self.function(x, y)
 
 
-KernelLike: TypeAlias = Kernel | Callable[[Array, Array], Any]
+KernelLike: TypeAlias = Kernel | Callable[[Array, Array], ArrayLike]
 
 
 def as_kernel(kernel: KernelLike) -> Kernel:
@@ -82,7 +145,7 @@ def as_kernel(kernel: KernelLike) -> Kernel:
 
 def checked_square(square: Any, scale: float, kernel: Kernel) -> Any:
     """Clip a squared feature-space norm at 0, unless it is negative by more than rounding on `scale`."""
-    if np.min(square, initial=0) < -1e-9 * scale:
+    if np.min(square, initial=0) < -_ROUNDING * scale:
         raise ValueError(
             f"kernel must be positive definite, but {kernel!r} gave a squared distance of "
             f"{np.min(square):.3g}. Build it on Euclidean coordinates, such as a space's coordinates()."

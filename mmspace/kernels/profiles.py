@@ -31,6 +31,19 @@ class Profile(NamedTuple):
 EUCLIDEAN = Profile(LINEAR, 1.0)
 
 
+def frequencies(profile: Profile, count: int, dim: int, rng: np.random.Generator) -> Array:
+    """Rows w for which the mean of ``cos(w . (x - y))`` is the kernel, by Bochner's theorem.
+
+    The multiscale kernel's scales take turns, so `count` must be a multiple of their number.
+    """
+    normal = rng.normal(size=(count, dim)) * profile.rate**0.5
+    if profile.kind == MULTISCALE:
+        return normal * np.sqrt(2 / np.resize(SCALES, (count, 1)))
+    if profile.kind == LAPLACE:  # A multivariate Cauchy law.
+        return normal / np.abs(rng.normal(size=(count, 1)))
+    return normal
+
+
 def like(x: Any, value: Any) -> Any:
     """`value` in the precision of `x`. When compiled, a bare literal would widen float32."""
     return value

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from mmspace._runtime.checks import check_number
 from mmspace._runtime.device import place, uses_cuda
 from mmspace._runtime.inputs import as_new_points, as_points
 from mmspace._runtime.settings import reserve
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace.kernels import profiles
 from mmspace.kernels.bandwidth import median_distance
 from mmspace.kernels.base import Kernel, KernelLike, as_kernel
 from mmspace.kernels.squared import squared_distances
+
+_MOST_SHARPNESS = 1e15
+"""The largest unit over bandwidth, whose square must fit in float32."""
 
 
 @dataclass(frozen=True)
@@ -28,23 +31,76 @@ class RadialKernel(Kernel):
         if self.bandwidth is not None:
             object.__setattr__(self, "bandwidth", check_number("bandwidth", self.bandwidth))
 
-    def fit(self, points: Array) -> "RadialKernel":
+    def fit(self, points: ArrayLike) -> "RadialKernel":
+        """Choose the bandwidth for a sample, unless it was given.
+
+        Parameters
+        ----------
+        points : array_like of shape (n, d)
+            The sample.
+
+        Returns
+        -------
+        RadialKernel
+            The same kind of kernel, with a bandwidth.
+        """
         if self.bandwidth is not None:
             return self
         return replace(self, bandwidth=median_distance(as_points("points", points)))
 
-    def __call__(self, x: Any, y: Any) -> Array:
-        cuda, x = uses_cuda(None, x, y), as_points("x", x)
-        y = as_new_points("y", y, x.shape[1])
-        reserve(24 * len(x) * len(y), f"A {len(x)} x {len(y)} kernel matrix")
-        return 1 - self.fit(np.concatenate([x, y])).gap(place(x, cuda), place(y, cuda))
+    def __call__(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """Evaluate the kernel on all pairs. A free bandwidth is fitted to the pooled points.
+
+        Parameters
+        ----------
+        x : array_like of shape (n, d)
+            The points of the rows.
+        y : array_like of shape (m, d)
+            The points of the columns.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            The values ``k(x[i], y[j])``.
+        """
+        cuda = uses_cuda(None, x, y)
+        rows = as_points("x", x)
+        cols = as_new_points("y", y, rows.shape[1])
+        reserve(24 * len(rows) * len(cols), f"A {len(rows)} x {len(cols)} kernel matrix")
+        fitted = self.fit(np.concatenate([rows, cols]))
+        return 1 - fitted.gap(place(rows, cuda), place(cols, cuda))
 
     def profile(self, unit: float) -> profiles.Profile:
-        """The fitted kernel's profile, for coordinates measured in `unit`."""
+        """The fitted kernel as compiled code takes it.
+
+        Parameters
+        ----------
+        unit : float
+            The length in which that code's coordinates are measured.
+
+        Returns
+        -------
+        Profile
+            The kind of kernel, and its rate.
+        """
         assert self.bandwidth is not None
-        return profiles.Profile(self.kind, min(unit / self.bandwidth, 1e15) ** 2)  # It must fit in float32.
+        return profiles.Profile(self.kind, min(unit / self.bandwidth, _MOST_SHARPNESS) ** 2)
 
     def gap(self, x: Array, y: Array) -> Array:
+        """``1 - k(x, y)`` for a fitted kernel, with full relative accuracy between near points.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n, d)
+            The points of the rows.
+        y : ndarray of shape (m, d)
+            The points of the columns.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            Half the squared distances between feature vectors.
+        """
         assert self.bandwidth is not None
         exponent = math.frexp(self.bandwidth)[1]
         squares = squared_distances(np.ldexp(x, -exponent), np.ldexp(y, -exponent))
@@ -56,8 +112,12 @@ class Gaussian(RadialKernel):
 
     Parameters
     ----------
-    bandwidth
-        None takes the median distance between distinct points of the sample.
+    bandwidth : float, optional
+        In the points' unit. The default is the median distance between distinct points of the sample.
+
+    See Also
+    --------
+    MultiscaleGaussian, Laplace : The other built-in kernels.
 
     Examples
     --------
@@ -77,8 +137,23 @@ class MultiscaleGaussian(RadialKernel):
 
     Parameters
     ----------
-    bandwidth
-        None takes the median distance between distinct points of the sample.
+    bandwidth : float, optional
+        In the points' unit. The default is the median distance between distinct points of the sample.
+
+    See Also
+    --------
+    Gaussian, Laplace : The other built-in kernels.
+
+    References
+    ----------
+    Zhang, Mroueh, Goldfeld and Sriperumbudur, "Cycle Consistent Probability Divergences Across Different Spaces",
+    2021.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MultiscaleGaussian(1)([0], [0, 1, 100]).round(3)
+    array([[1.   , 0.411, 0.   ]])
     """
 
     kind = profiles.MULTISCALE
@@ -90,8 +165,18 @@ class Laplace(RadialKernel):
 
     Parameters
     ----------
-    bandwidth
-        None takes the median distance between distinct points of the sample.
+    bandwidth : float, optional
+        In the points' unit. The default is the median distance between distinct points of the sample.
+
+    See Also
+    --------
+    Gaussian, MultiscaleGaussian : The other built-in kernels.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.Laplace(2)([0], [0, 2]).round(3)
+    array([[1.   , 0.368]])
     """
 
     kind = profiles.LAPLACE

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from mmspace._runtime.device import on_device, place, to_host
 from mmspace._runtime.memo import remembered
-from mmspace._runtime.rows import find_rows, merge_copies, representatives
+from mmspace._runtime.rows import Rows, find_rows, merge_copies, representatives
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.statistics import inliers
@@ -24,19 +24,28 @@ from mmspace.metrics.landmarks import Embedding
 from mmspace.metrics.sets import ambient_of
 from mmspace.space import MetricMeasureSpace, as_new_points
 
+_TREE_DIM = 8
+"""The most dimensions at which a k-d tree beats comparing every pair."""
+
+_MEAN_SAMPLE, _NOISE_SAMPLE, _BULK_SAMPLE = 1024, 256, 400
+"""The points from which the mean distance, the sampling noise and the extent of the bulk are estimated."""
+
+_OUTLIER_RADII = 3
+"""A point this many times as far out as the bulk reaches does not move the centre or the unit."""
+
+_ENTRIES_AT_ONCE = 2**22
+
 
 class Nearest:
     """Nearest-point queries, by a k-d tree where that beats comparing every pair."""
 
     def __init__(self, points: Array) -> None:
-        self._index = KDTree(points) if points.shape[1] <= 8 else Targets(points)
+        self._index = KDTree(points) if points.shape[1] <= _TREE_DIM else Targets(points)
 
     def __call__(self, queries: Array) -> Array:
-        return (
-            self._index.nearest(queries)
-            if isinstance(self._index, Targets)
-            else self._index.query(queries)[1]
-        )
+        if isinstance(self._index, Targets):
+            return self._index.nearest(queries)
+        return self._index.query(queries)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,31 +65,20 @@ class Chart:
 
     @classmethod
     def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
-        """For the built-in kernels it is built once a space."""
-        return (
-            _remembered_chart(space, kernel)
-            if isinstance(kernel, RadialKernel | None)
-            else cls._fit(space, kernel)
-        )
+        """The chart of a space. With a built-in kernel, it is built once and remembered."""
+        if isinstance(kernel, RadialKernel | None):
+            return _remembered_chart(space, kernel)
+        return cls._fit(space, kernel)
 
     @classmethod
     def _fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
-        embedding = None
         support = np.flatnonzero(space.weights)
         ambient = ambient_of(space.operator)
-        if ambient:
-            raw = space.operator.points[support]
+        embedding = None if ambient else _embedding_on(space, support)
+        if embedding:
+            raw = space.operator.unit.convert(embedding.coordinates[support])
         else:
-            operator = (space if len(support) == len(space) else space.subspace(support)).operator
-            found = embedding_of(operator)
-            everyone = found.coordinates
-            if len(support) < len(space):
-                everyone = found.place(
-                    space.operator.block(support[found.landmarks], space.operator.indices).T
-                )
-                everyone[support] = found.coordinates
-            embedding = Embedding(support[found.landmarks], found.mean_squares, found.projection, everyone)
-            raw = space.operator.unit.convert(everyone[support])
+            raw = space.operator.points[support]
         merged = merge_copies(raw)
         raw = raw[merged.first]
         own = ambient.kernel if ambient and kernel is None else None
@@ -88,7 +86,7 @@ class Chart:
         return cls(space, embedding, centre, unit, own or kernel_or_default(kernel).fit(raw))
 
     def isometric_to(self, other: "Chart", images: Array) -> "Chart":
-        """With the landmarks of `other`, whose space the index map `images` takes isometrically onto this one.
+        """This chart with the landmarks of `other`, whose space `images` takes isometrically onto this one.
 
         An embedding depends on its landmarks, so two that were chosen apart could not be matched exactly.
         """
@@ -99,7 +97,8 @@ class Chart:
             images[own.landmarks], own.mean_squares * ratio**2, own.projection / ratio, own.coordinates
         )
         first, groups = operator.copies()
-        coordinates, held = rule.place(operator.block(rule.landmarks, first).T), other.support[0]
+        coordinates = rule.place(operator.block(rule.landmarks, first).T)
+        held = other.support[0]
         coordinates[groups[images[held]]] = ratio * own.coordinates[held]
         embedding = replace(rule, coordinates=coordinates[groups])
         return Chart(self.space, embedding, other.centre, other.unit, self.kernel)
@@ -121,13 +120,18 @@ class Chart:
 
     @property
     def raw(self) -> Array:
+        """The raw coordinates of all the points, of shape (n, d)."""
         operator = self.space.operator
         return operator.unit.convert(self.embedding.coordinates.copy()) if self.embedding else operator.points
 
     @cached_property
     def coordinates(self) -> Array:
-        """Those of every point of the space."""
-        return (self.raw - self.centre) / self.unit
+        """The chart's coordinates of all the points, of shape (n, d)."""
+        return self.standardized(self.raw)
+
+    def standardized(self, raw: Array) -> Array:
+        """The chart's coordinates for raw ones, in double precision and on the same device."""
+        return (raw - place(self.centre, on_device(raw))) / self.unit
 
     @cached_property
     def support(self) -> tuple[Array, Array]:
@@ -148,22 +152,22 @@ class Chart:
         """The coordinates of a user's points; None stands for the space's own."""
         if points is None:
             return self.coordinates
-        points = place(points, True) if on_device(points) else points
-        if (
-            on_device(points)
-            and not self.embedding
-            and points.shape[1:] == self.centre.shape
-            and np.isfinite(points).all()
-        ):
-            return (points - place(self.centre, True)) / self.unit
-        raw, operator = as_new_points(name, points, self.space), self.space.operator
-        if embedding := self.embedding:
-            pieces = (raw[rows] for rows in row_spans(len(raw), len(embedding.landmarks), 2**22))
-            placed = [embedding.place(operator.block_to(piece, embedding.landmarks)) for piece in pieces]
-            known, raw = find_rows(operator.points, raw), np.concatenate([embedding.coordinates[:0], *placed])
-            raw[known >= 0] = embedding.coordinates[known[known >= 0]]
-            raw = operator.unit.convert(raw)
-        return (raw - self.centre) / self.unit
+        if on_device(points) and not self.embedding:
+            points = place(points, True)
+            if points.shape[1:] == self.centre.shape and np.isfinite(points).all():
+                return self.standardized(points)
+        checked = as_new_points(name, points, self.space)
+        return self.standardized(self._embedded(checked, self.embedding) if self.embedding else checked)
+
+    def _embedded(self, points: Rows, embedding: Embedding) -> Array:
+        """The raw coordinates of checked points. Those that are in the space keep their own."""
+        operator, landmarks = self.space.operator, embedding.landmarks
+        pieces = (points[rows] for rows in row_spans(len(points), len(landmarks), _ENTRIES_AT_ONCE))
+        placed = [embedding.place(operator.block_to(piece, landmarks)) for piece in pieces]
+        raw = np.concatenate([embedding.coordinates[:0], *placed])
+        known = find_rows(operator.points, points)
+        raw[known >= 0] = embedding.coordinates[known[known >= 0]]
+        return operator.unit.convert(raw)
 
     def leave(self, coordinates: Array) -> Array:
         """The user's points at these coordinates."""
@@ -182,17 +186,15 @@ class Chart:
             return operator.unit.convert(
                 operator.block_to(points, self.nearest(coordinates)).diagonal().copy()
             )
-        return self.unit * np.linalg.norm((points - self.centre) / self.unit - coordinates, axis=1)
+        return self.unit * np.linalg.norm(self.standardized(points) - coordinates, axis=1)
 
     def gap(self, kernel: Kernel | None) -> Profile | UserGap:
         """A kernel's gap, or that of the Euclidean distance, as a function of coordinates."""
         if kernel is None:
             return EUCLIDEAN
-        return (
-            kernel.profile(self.unit)
-            if isinstance(kernel, RadialKernel)
-            else UserGap(kernel, self.centre, self.unit)
-        )
+        if isinstance(kernel, RadialKernel):
+            return kernel.profile(self.unit)
+        return UserGap(kernel, self.centre, self.unit)
 
     @property
     def metric(self) -> tuple[Kernel | None, float]:
@@ -202,9 +204,9 @@ class Chart:
 
     @cached_property
     def mean_distance(self) -> float:
-        """That between two independent points: exact up to 1024 points, and estimated from as many beyond."""
+        """The mean distance between two independent points. For a large space it is estimated."""
         indices, weights = self.support
-        chosen, masses = representatives(self.coordinates[indices], weights, 1024)
+        chosen, masses = representatives(self.coordinates[indices], weights, _MEAN_SAMPLE)
         operator = self.space.operator
         return operator.unit.number(masses @ operator.block(indices[chosen], indices[chosen]) @ masses)
 
@@ -212,9 +214,20 @@ class Chart:
     def sampling_noise(self) -> float:
         """The expected squared MMD between this sample and the law that it was drawn from."""
         indices, weights = self.support
-        chosen, masses = representatives(self.coordinates[indices], weights, 256)
+        chosen, masses = representatives(self.coordinates[indices], weights, _NOISE_SAMPLE)
         raw = self.centre + self.unit * self.coordinates[indices[chosen]]
         return float(masses @ self.kernel.gap(raw, raw) @ masses * (weights @ weights))
+
+
+def _embedding_on(space: MetricMeasureSpace, support: Array) -> Embedding:
+    """Coordinates for all the points, from landmarks among those of `support` alone."""
+    if len(support) == len(space):
+        return embedding_of(space.operator)
+    found = embedding_of(space.subspace(support).operator)
+    landmarks = support[found.landmarks]
+    coordinates = found.place(space.operator.block(landmarks, space.operator.indices).T)
+    coordinates[support] = found.coordinates
+    return Embedding(landmarks, found.mean_squares, found.projection, coordinates)
 
 
 @remembered
@@ -227,10 +240,10 @@ def _centre_and_radius(points: Array, weights: Array) -> tuple[Array, float]:
     exponent = extent_exponent(points)
     origin = np.median(points, axis=0)
     offsets = np.ldexp(points - origin, -exponent)
-    few, masses = representatives(offsets, weights, 400)
+    few, masses = representatives(offsets, weights, _BULK_SAMPLE)
     radii = np.linalg.norm(offsets, axis=1)
     bulk = radii[few[inliers(Targets(offsets[few]).distances(offsets[few]), masses)]].max()
-    masses = weights * (radii <= 3 * bulk)
+    masses = weights * (radii <= _OUTLIER_RADII * bulk)
     masses /= masses.sum()
     mean = masses @ offsets
     radius = np.sqrt(masses @ ((offsets - mean) ** 2).sum(axis=1))

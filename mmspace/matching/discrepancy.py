@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,24 +11,29 @@ from mmspace._runtime.inputs import plain
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.rows import Items, Rows, joined, merge_copies
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
-from mmspace._runtime.types import TIE, Array
+from mmspace._runtime.types import TIE, Array, Weights
 from mmspace.gromov.measurements.isometry import check_isometry
 from mmspace.kernels.base import Kernel, KernelLike, checked_square
 from mmspace.kernels.radial import RadialKernel, check_device_kernel, kernel_or_default
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.readers import Coordinates, SparseCoordinates
 from mmspace.metrics.view import unviewed
-from mmspace.space import MetricMeasureSpace, as_masses, as_new_points, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_masses, as_new_points, as_space
+
+_TILE = 128, 512
+"""The rows and columns of a block that stays in the cache."""
+
+_BYTES_A_PAIR = 32
 
 
 @on_their_gpu
 def mmd(
-    x: Any,
-    y: Any,
+    x: SpaceLike,
+    y: SpaceLike,
     kernel: KernelLike | None = None,
     *,
-    x_weights: Any = None,
-    y_weights: Any = None,
+    x_weights: Weights = None,
+    y_weights: Weights = None,
     device: str | None = None,
     progress: bool | None = None,
 ) -> float:
@@ -40,17 +44,30 @@ def mmd(
 
     Parameters
     ----------
-    x, y
+    x, y : array_like of shapes (n, d) and (m, d), or MetricMeasureSpace
         Points in one R^d, or spaces, whose points and weights are then used. Spaces without coordinates must
         share their metric, and the kernel acts on its `coordinates`, as in `ubgm`.
-    kernel
+    kernel : Kernel or callable, optional
         The default is `MultiscaleGaussian`. A free bandwidth is fitted to the pooled points.
-    x_weights, y_weights
+    x_weights, y_weights : array_like of shapes (n,) and (m,), or mapping, optional
         Masses of any positive sum. The default is a space's own, or else uniform.
-    device
-        ``"cpu"`` or ``"cuda"``. By default it is where the points are.
-    progress
+    device : {"cpu", "cuda"}, optional
+        Where to compute. By default it is where the points are.
+    progress : bool, optional
         Whether to show a bar. By default, long work shows one in terminals and notebooks.
+
+    Returns
+    -------
+    float
+        The discrepancy, which is 0 for equal measures.
+
+    See Also
+    --------
+    gmmd : Compares measures on different spaces.
+
+    References
+    ----------
+    Gretton, Borgwardt, Rasch, Schölkopf and Smola, "A Kernel Two-Sample Test", 2012.
 
     Examples
     --------
@@ -60,20 +77,21 @@ def mmd(
     >>> round(mm.mmd([0], [1], kernel=mm.Laplace(1)) ** 2, 6)  # 2 - 2 / e
     1.264241
     """
-    cuda, chosen = uses_cuda(device, x, y), kernel_or_default(kernel)
-    X, Y = as_space("x", x), y
-    if isinstance(X.reader, Coordinates) and X.reader.dim > 1 and np.shape(plain(y)) == (X.reader.dim,):
-        Y = X.reader.read("y", y)  # One point.
-    Y = as_space("y", Y)
-    a, b = (
-        Z.weights if own is None else as_masses(name, own, Z)
-        for name, own, Z in (("x_weights", x_weights, X), ("y_weights", y_weights, Y))
+    cuda = uses_cuda(device, x, y)
+    chosen = kernel_or_default(kernel)
+    X = as_space("x", x)
+    is_one_point = (
+        isinstance(X.reader, Coordinates) and X.reader.dim > 1 and np.shape(plain(y)) == (X.reader.dim,)
     )
+    Y = as_space("y", X.reader.read("y", y) if is_one_point else y)
+    a = X.weights if x_weights is None else as_masses("x_weights", x_weights, X)
+    b = Y.weights if y_weights is None else as_masses("y_weights", y_weights, Y)
     first, second = _in_one_place(X, Y)
     pooled = joined([first[np.flatnonzero(a)], second[np.flatnonzero(b)]])
     merged = merge_copies(pooled)
     # Shared points cancel here, exactly, rather than under the root.
-    points, signed = pooled[merged.first], merged.total(np.concatenate([a[a > 0], -b[b > 0]]))
+    points = pooled[merged.first]
+    signed = merged.total(np.concatenate([a[a > 0], -b[b > 0]]))
     if isinstance(points, Items):
         if not isinstance(chosen, RadialKernel):
             raise ValueError(
@@ -103,7 +121,8 @@ def _in_one_place(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> tuple[Rows, R
         return coordinates[in_x], coordinates[in_y]
     with contextlib.suppress(ValueError):
         if (h := check_isometry(Y, X)).distortion <= TIE * X.diameter():
-            return (coordinates := X.coordinates()), coordinates[h.h]
+            coordinates = X.coordinates()
+            return coordinates, coordinates[h.h]
     raise ValueError(
         "mmd compares two measures on one space, but x and y have no coordinates in common, nor one metric. Make both "
         "from one space by with_weights or subspace, or compare different spaces by gmmd or gromov_wasserstein."
@@ -115,7 +134,7 @@ def _signed_norm(
 ) -> float:
     """``sqrt(s' K s)`` for masses s that sum to 0, for which it equals ``sqrt(-s' gap s)``."""
     cuda = on_device(signed)
-    height, width = (math.isqrt(device_entries(32)),) * 2 if cuda else (128, 512)
+    height, width = (math.isqrt(device_entries(_BYTES_A_PAIR)),) * 2 if cuda else _TILE
 
     def strip(rows: slice) -> tuple[float, float]:
         total = scale = 0.0

@@ -1,6 +1,7 @@
 """From two spaces to trained maps: align, fit a start to each candidate, and race the starts."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,17 +23,29 @@ from mmspace.matching.objective.terms import Objective
 from mmspace.matching.result import Matching, Origin
 from mmspace.matching.start import Targeted, best_fit
 from mmspace.matching.training.guide import Guide
-from mmspace.matching.training.run import Schedule, Task, Training
+from mmspace.matching.training.run import Schedule, Task, Training, effort_for
 from mmspace.transport.exact import Plan
 
 _RACE_ROUNDS = 3
+"""The rounds that each start is trained for, before the leader is chosen."""
+
 _HOPELESS = 2.0
+"""A start whose value is over this many times the best one's is dropped."""
 
 _GUIDE_SIZE, _MOST_PINNED = 256, 1024
+"""The most aligned points, and the most known pairs, that guide training."""
+
+_HELD_SIZE = 1024
+"""The points whose images are held still while a map is bent through known pairs."""
+
 _GUIDE_WEIGHT, _PAIR_WEIGHT = 0.5, 0.5
 """What the mean error of the aligned points, and of the known pairs, counts for beside the objective's scale."""
 
 _MOST_SCALE_RATIO = 3.5
+"""Spaces whose mean distances differ by more than this factor get a warning."""
+
+_BYTES_A_PARAMETER = 48
+"""For a parameter in training: itself, its gradient, Adam's moments and the copies that are kept."""
 
 
 class _Start(NamedTuple):
@@ -89,23 +102,20 @@ class Fitting:
             )
             warn(message, ConvergenceWarning)
         is_trained = bool(run.steps) and _beats(task, run.best, starts[0].maps)
-        (f, g), origin = (run.best, start.origin) if is_trained else starts[0][1:]
+        f, g = run.best if is_trained else starts[0].maps
         if task.guides:
-            f, g = (
-                guide.through_pairs(h, s.fixed(1024).points)
-                for guide, h, s in zip(task.guides, (f, g), task.samplers)
-            )
-        history = np.array(run.history)
+            f = task.guides[0].through_pairs(f, task.samplers[0].fixed(_HELD_SIZE).points)
+            g = task.guides[1].through_pairs(g, task.samplers[1].fixed(_HELD_SIZE).points)
         matching = Matching(
-            run.converged,
-            run.steps,
-            history,
-            is_trained,
-            task.objective,
-            (f, g),
-            origin,
-            self.progress,
-            current_gpu() if self.cuda else None,
+            converged=run.converged,
+            n_iter=run.steps,
+            history=np.array(run.history),
+            is_trained=is_trained,
+            _objective=task.objective,
+            _maps=(f, g),
+            _origin=(start if is_trained else starts[0]).origin,
+            _progress=self.progress,
+            _gpu=current_gpu() if self.cuda else None,
         )
         if isinstance(self.init, Matching) and self._continues(objective) and not task.guides:
             given = replace(matching, is_trained=False, _maps=starts[0].maps)
@@ -116,8 +126,10 @@ class Fitting:
         size = 0
         for maps, source, target in zip(self.maps, objective.charts, objective.charts[::-1]):
             layout = Layout(len(source.centre), maps.widths, len(target.centre))
-            batch = min(len(source.space), self.schedule.batch_size or 256)
-            size += self.n_init * (48 * layout.size + 8 * batch * (layout.n_in + sum(layout.widths)))
+            batch = min(len(source.space), self.schedule.batch_size or effort_for(objective).batch_size)
+            size += self.n_init * (
+                _BYTES_A_PARAMETER * layout.size + 8 * batch * (layout.n_in + sum(layout.widths))
+            )
         reserve(size, f"Training {self.maps[0]!r} from {self.n_init} starts")
 
     def _continues(self, objective: Objective) -> bool:
@@ -131,27 +143,12 @@ class Fitting:
 
     def _aligned(self, objective: Objective, known: Known) -> tuple[Task, list[_Start]]:
         """The task, and the best variant of each candidate, without those too far behind to win."""
-        spaces = objective.charts[0].space, objective.charts[1].space
         if isinstance(self.init, str):
-            outcome = search_spaces(*spaces, known)
-            # The objective cannot judge what is known, nor left from right, so it must not overrule the alignment.
-            count = (
-                min(self.n_init, len(outcome.candidates))
-                if known.is_empty and not outcome.structure.is_oriented
-                else 1
-            )
-            plans = [outcome.plan(k) for k in range(count)]
-            ambiguous = len(outcome.candidates) > 1
-            origins = [
-                Origin(functools.partial(alignment_of, outcome, known, k), ambiguous) for k in range(count)
-            ]
-            if all(chart.embedding for chart in objective.charts) and (f := outcome.isometry()) is not None:
-                x, y = objective.charts
-                objective = replace(objective, charts=(x, y.isometric_to(x, f)))
-                plans = [Plan(x.support[0], f[x.support[0]], x.support[1])]
+            objective, plans, origins = _searched(objective, known, self.n_init)
         else:
-            entries = Init.read(self.init, *spaces).plan.tocoo()
-            plans = [Plan(*(part[entries.data > 0] for part in (entries.row, entries.col, entries.data)))]
+            entries = Init.read(self.init, *(chart.space for chart in objective.charts)).plan.tocoo()
+            held = entries.data > 0
+            plans = [Plan(entries.row[held], entries.col[held], entries.data[held])]
             origins = [self.init._origin if isinstance(self.init, Matching) else Origin.at(self.init)]
         targeted = [Targeted.both_ways(plan, objective.charts) for plan in plans]
         task = Task(objective, self.maps, self.cuda, _guides(objective, known, targeted[0]))
@@ -168,11 +165,9 @@ class Fitting:
 
     def _race(self, task: Task, starts: list[_Start]) -> tuple[_Start, Training]:
         """Train each start briefly, and the leader to the end."""
-        runs, schedule = (
-            [Training(task, start.maps, self.schedule, self.rng) for start in starts],
-            self.schedule,
-        )
-        with progress_bar(None if schedule.tol else schedule.max_iter, "gmmd", self.progress) as bar:
+        runs = [Training(task, start.maps, self.schedule, self.rng) for start in starts]
+        total = None if self.schedule.tol else self.schedule.max_iter
+        with progress_bar(total, "gmmd", self.progress) as bar:
             leader = runs[0]
             if len(runs) > 1 and not leader.converged:
                 for run in runs * _RACE_ROUNDS:
@@ -185,6 +180,23 @@ class Fitting:
         return starts[runs.index(leader)], leader
 
 
+def _searched(objective: Objective, known: Known, most: int) -> tuple[Objective, list[Plan], list[Origin]]:
+    """The candidates of `align`. If two embedded spaces prove to be isometric, the objective gets charts that are."""
+    x, y = objective.charts
+    outcome = search_spaces(x.space, y.space, known)
+    # The objective cannot judge what is known, nor left from right, so it must not overrule the alignment.
+    may_choose = known.is_empty and not outcome.structure.is_oriented
+    chosen = range(min(most, len(outcome.candidates)) if may_choose else 1)
+    is_ambiguous = len(outcome.candidates) > 1
+    origins = [Origin(functools.partial(alignment_of, outcome, known, k), is_ambiguous) for k in chosen]
+    isometry = outcome.isometry() if x.embedding and y.embedding else None
+    if isometry is None:
+        return objective, [outcome.plan(k) for k in chosen], origins
+    points, masses = x.support
+    objective = replace(objective, charts=(x, y.isometric_to(x, isometry)))
+    return objective, [Plan(points, isometry[points], masses)], origins
+
+
 def _beats(task: Task, trained: Pair, start: Pair) -> bool:
     """Steps can approach an exact isometry but not hold it, so the start stands unless it is clearly beaten."""
     before, after = (task.value(pair, task.judge_size, true=True) for pair in (start, trained))
@@ -195,7 +207,8 @@ def _guides(
     objective: Objective, known: Known, aligned: tuple[Targeted, Targeted] | None
 ) -> tuple[Guide, ...]:
     """A guide for each map, if anything is known."""
-    pairs = known.pairs[:: -(-len(known.pairs) // _MOST_PINNED) or 1]
+    stride = max(math.ceil(len(known.pairs) / _MOST_PINNED), 1)
+    pairs = known.pairs[::stride]
     if known.is_empty or (aligned is None and not len(pairs)):
         return ()
 
@@ -204,16 +217,9 @@ def _guides(
         weights = np.full(len(pairs), _PAIR_WEIGHT / max(len(pairs), 1))
         parts = [(source.coordinates[pairs[:, side]], target.coordinates[pairs[:, 1 - side]], weights)]
         if aligned:
-            picks, counts = np.unique(
-                stratified(np.cumsum(aligned[side].weights), _GUIDE_SIZE), return_counts=True
-            )
-            parts.append(
-                (
-                    aligned[side].points[picks],
-                    aligned[side].targets[picks],
-                    _GUIDE_WEIGHT / _GUIDE_SIZE * counts,
-                )
-            )
+            points, targets, weights = aligned[side]
+            picks, counts = np.unique(stratified(np.cumsum(weights), _GUIDE_SIZE), return_counts=True)
+            parts.append((points[picks], targets[picks], _GUIDE_WEIGHT / _GUIDE_SIZE * counts))
         points, targets, weights = map(np.concatenate, zip(*parts))
         return Guide(points, targets, weights, len(pairs))
 

@@ -5,23 +5,40 @@ from typing import Any
 
 from mmspace._runtime.device import on_device, on_their_gpu, place, uses_cuda
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
+from mmspace.matching.chart import Chart
 from mmspace.matching.objective.geometry import Couples
-from mmspace.matching.objective.terms import Tables, Terms
+from mmspace.matching.objective.terms import Objective, Tables, Terms
+from mmspace.matching.options import Kernels, Penalty
 from mmspace.matching.solve import build_objective
-from mmspace.space import in_order
+from mmspace.space import SpaceLike, in_order
 
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """The exact objective of given images, with its gradients in them.
+    """The objective of given images, with its gradients in them.
 
     Attributes
     ----------
-    value, terms, penalty
-        As in `Matching`.
-    grad_fx, grad_gy
-        The gradients of `value`, one row a point. At a corner of the objective they are subgradients.
+    value : float
+        The objective, on all pairs of points.
+    terms : Terms
+        Its parts.
+    penalty : tuple of two floats
+        The weights of the MMDs in X and in Y.
+    grad_fx, grad_gy : ndarray of shapes (n, e) and (m, d)
+        The gradients of `value` in the images. At a corner of the objective they are subgradients.
+
+    See Also
+    --------
+    gmmd_loss : What returns it.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> loss = mm.gmmd_loss([0, 1, 3], [[0, 0], [1, 1]], fx=[[0, 0], [0, 1], [1, 1]], gy=[0, 2])
+    >>> loss.grad_fx.shape, loss.grad_gy.shape
+    ((3, 2), (2, 1))
     """
 
     value: float
@@ -33,13 +50,13 @@ class Loss:
 
 @on_their_gpu
 def gmmd_loss(
-    x: Any,
-    y: Any,
-    fx: Any,
-    gy: Any,
+    x: SpaceLike,
+    y: SpaceLike,
+    fx: ArrayLike,
+    gy: ArrayLike,
     *,
-    penalty: float | tuple[float, float] | None = None,
-    kernel: Any = None,
+    penalty: Penalty = None,
+    kernel: Kernels = None,
     objective: Tables | None = None,
     device: str | None = None,
 ) -> Loss:
@@ -47,16 +64,40 @@ def gmmd_loss(
 
     Bandwidths and the default penalty are fitted to `x` and `y` alone, so they do not move with the images.
     For spaces that is done once. To hold them fixed across minibatches, pass subspaces of two `KernelInduced` spaces
-    and a `penalty`.
+    and a `penalty`, or use `mmspace.torch.GMMDLoss`.
 
     Parameters
     ----------
-    x, y
+    x, y : array_like of shapes (n, d) and (m, e), or MetricMeasureSpace
         Bare points, taken under `KernelInduced`, or spaces with a Euclidean or kernel-induced metric.
-    fx, gy
-        The images: one row for each point of `x`, with the columns of `y`, and the reverse.
-    penalty, kernel, objective, device
-        As in `gmmd`. The gradients are the kind of array that `fx` is.
+    fx : array_like of shape (n, e)
+        The images of `x`.
+    gy : array_like of shape (m, d)
+        The images of `y`.
+    penalty : float or pair of floats, optional
+        The weight of the MMDs. The default is the average of the two spaces' mean distances.
+    kernel : Kernel, callable, or a pair of them, optional
+        The MMDs' kernel, as in `gmmd`.
+    objective : Tables, optional
+        The objective of the paper's tables, in place of its Definition 10.
+    device : {"cpu", "cuda"}, optional
+        Where to compute. By default it is where the arrays are.
+
+    Returns
+    -------
+    Loss
+        The value, its terms and its gradients. These are on the GPU if `fx` is a CuPy array, and are otherwise
+        NumPy's, even for tensors.
+
+    See Also
+    --------
+    mmspace.torch.GMMDLoss : The same with autograd.
+    gmmd : Trains the library's own maps on this objective.
+
+    References
+    ----------
+    Zhang, Mroueh, Goldfeld and Sriperumbudur, "Cycle Consistent Probability Divergences Across Different Spaces",
+    2021, Definition 10.
 
     Examples
     --------
@@ -66,30 +107,34 @@ def gmmd_loss(
     >>> round(loss.terms.distortion_x, 12)  # Half of the pairs are stretched by 2.
     1.0
     """
-    cuda, back = uses_cuda(device, x, y, fx, gy), on_device(fx)
+    cuda = uses_cuda(device, x, y, fx, gy)
     with serial_blas():
-        problem = build_objective(x, y, penalty, kernel, objective)
+        fitted = build_objective(x, y, penalty, kernel, objective, names="xy")
+        fitted.check_differentiable("xy")
         if cuda:
-            problem.check_device()
-        source, target = problem.charts
-        for name, chart in ("x", source), ("y", target):
-            if chart.embedding:
-                raise ValueError(
-                    f"{name} has the metric {chart.space.metric!r}, which has no gradient. Use a Euclidean "
-                    "or kernel-induced space, such as one on its coordinates()."
-                )
-        fx, gy = (
-            in_order(name, data, chart.space) if hasattr(data, "iloc") else data
-            for name, data, chart in (("fx", fx, source), ("gy", gy, target))
-        )
-        fx, gy = target.enter("fx", fx), source.enter("gy", gy)
-        for name, images, chart in ("fx", fx, source), ("gy", gy, target):
-            if len(images) != len(chart.space):
-                raise ValueError(
-                    f"{name} must have a row for each of {len(chart.space)} points; got {len(images)}."
-                )
-        parts = source.coordinates, source.space.weights, target.coordinates, target.space.weights, fx, gy
-        terms, in_fx, in_gy = problem.gradients(Couples.of(*(place(part, cuda) for part in parts)))
-    grad_fx = place((in_fx.T * (problem.scale / target.unit)).copy(), back)
-    grad_gy = place((in_gy.T * (problem.scale / source.unit)).copy(), back)
-    return Loss(terms.value, terms, problem.penalty, grad_fx, grad_gy)
+            fitted.check_device()
+        in_x, in_y = fitted.charts
+        measures = in_x.coordinates, in_x.space.weights, in_y.coordinates, in_y.space.weights
+        images = _images("fx", fx, in_x, in_y), _images("gy", gy, in_y, in_x)
+        couples = Couples.of(*(place(part, cuda) for part in (*measures, *images)))
+        terms, grad_fx, grad_gy = image_gradients(fitted, couples)
+    return Loss(
+        terms.value, terms, fitted.penalty, place(grad_fx, on_device(fx)), place(grad_gy, on_device(fx))
+    )
+
+
+def _images(name: str, data: Any, source: Chart, target: Chart) -> Array:
+    """A user's images of the points of `source`, in the coordinates of `target`."""
+    images = target.enter(name, in_order(name, data, source.space) if hasattr(data, "iloc") else data)
+    if len(images) != len(source.space):
+        raise ValueError(f"{name} must have a row for each of {len(source.space)} points; got {len(images)}.")
+    return images
+
+
+def image_gradients(objective: Objective, couples: Couples) -> tuple[Terms, Array, Array]:
+    """The terms, and the gradients of the value in fx and in gy: one row a point, in the user's units."""
+    terms, in_fx, in_gy = objective.terms_and_gradients(couples)
+    in_x, in_y = objective.charts
+    grad_fx = in_fx.T * (objective.scale / in_y.unit)
+    grad_gy = in_gy.T * (objective.scale / in_x.unit)
+    return terms, grad_fx.copy(), grad_gy.copy()

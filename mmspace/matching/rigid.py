@@ -11,6 +11,21 @@ from mmspace.matching.chart import Nearest
 from mmspace.matching.models.maps import polar
 from mmspace.matching.training.batches import Sample
 
+_ICP_SIZE, _ICP_ROUNDS = 1024, 30
+_ICP_PROGRESS, _ICP_EXACT = 0.98, 1e-28
+"""Closest points stop unless the median squared error falls by this factor, or once it is only rounding."""
+
+_CAUCHY_WIDTH = 4
+"""A partner at this many times the median squared error counts half."""
+
+_LEAST_EXPONENT = -30
+"""Kernel values below e to this power are negligible, and slow to compute."""
+
+_PER_RADIAN, _PER_SHIFT, _LOSS_SIZE, _LEAST_OVERLAP = 10, 30, 4e3, 1e-6
+"""The units of L-BFGS's variables and loss, in which its first step and `_LBFGS` suit any kernel."""
+
+_LBFGS = {"maxls": 5, "ftol": 1e-3, "gtol": 0.02}
+
 
 class Motion(NamedTuple):
     """The map ``x @ rotation + shift``. The rotation may reflect."""
@@ -36,21 +51,24 @@ def spread(points: Array, weights: Array) -> float:
 
 
 class ClosestPoints:
-    """Iterated closest points, which is exact when Y holds the very points of X."""
+    """Iterative closest points (ICP) with Cauchy weights. It is exact when Y holds the very points of X."""
 
     def __init__(self, x: Sample, y: Array) -> None:
-        chosen, self._masses = representatives(*x, 1024)
+        chosen, self._masses = representatives(*x, _ICP_SIZE)
         self._x, self._y, self._nearest = x.points[chosen], y, Nearest(y)
 
     def refine(self, motion: Motion) -> tuple[Motion, float]:
         """A motion, and the factor by which X is to be scaled first. Points without a near partner count little."""
         last, scale = np.inf, 1.0
-        for _ in range(30):
-            partners = self._y[self._nearest(images := motion(scale * self._x))]
+        for _ in range(_ICP_ROUNDS):
+            images = motion(scale * self._x)
+            partners = self._y[self._nearest(images)]
             squares = ((images - partners) ** 2).sum(axis=1)
-            if not 1e-28 < (typical := np.median(squares)) < 0.98 * last:
+            typical = np.median(squares)
+            if not _ICP_EXACT < typical < _ICP_PROGRESS * last:
                 break
-            last, weights = typical, self._masses / (1 + squares / (4 * typical))
+            last = typical
+            weights = self._masses / (1 + squares / (_CAUCHY_WIDTH * typical))
             scale = spread(partners, weights) / (spread(self._x, weights) or np.inf) or 1.0
             motion = procrustes(scale * self._x, partners, weights)
         return motion, scale
@@ -60,19 +78,23 @@ class Overlap:
     """The part of the squared MMD that a motion changes, under the kernel ``exp(-rate r**2 / 2)``."""
 
     def __init__(self, x: Sample, y: Sample, rate: float) -> None:
-        (self._x, self._a), self._rate, ones = x, rate, np.ones(len(y.points))
-        self._targets = (rate * np.vstack([y.points.T, -ones / 2, -(y.points**2).sum(axis=1) / 2])).astype(
-            np.float32
-        )
+        self._x, self._a = x
+        self._rate = rate
+        ones = np.ones(len(y.points))
+        # With rows (x, |x|^2, 1) on its left, this gives the kernel's exponents in one product.
+        targets = np.vstack([y.points.T, -ones / 2, -(y.points**2).sum(axis=1) / 2])
+        self._targets = (rate * targets).astype(np.float32)
         self._moments = (np.column_stack([y.points, ones]) * y.weights[:, None]).astype(np.float32)
 
-    def _cost_and_pull(self, moved: Array) -> tuple[float, Array]:
+    def _cost_and_gradient(self, moved: Array) -> tuple[float, Array]:
         """Minus the mean kernel value between the two samples, and its gradient in the moved points."""
         sources = np.column_stack([moved, (moved**2).sum(axis=1), np.ones(len(moved))]).astype(np.float32)
 
         def strip(rows: slice) -> Array:
             exponents = sources[rows] @ self._targets
-            return np.exp(np.clip(exponents, -30, 0, out=exponents), out=exponents) @ self._moments
+            return (
+                np.exp(np.clip(exponents, _LEAST_EXPONENT, 0, out=exponents), out=exponents) @ self._moments
+            )
 
         sums = np.concatenate(parallel_map(strip, row_spans(len(moved), len(self._moments))))
         return -self._a @ sums[:, -1], self._rate * self._a[:, None] * (moved * sums[:, -1:] - sums[:, :-1])
@@ -82,25 +104,26 @@ class Overlap:
         from scipy.optimize import minimize
 
         dim = len(motion.shift)
-        start, identity, upper = motion(self._x), np.eye(dim), np.triu_indices(dim, 1)
+        start = motion(self._x)
+        identity, upper = np.eye(dim), np.triu_indices(dim, 1)
 
         def unpack(z: Array) -> tuple[Array, Array]:
             skew = np.zeros((dim, dim))
-            skew[upper] = z[dim:] / 10
-            return np.linalg.inv(identity - skew + skew.T), z[:dim] / 30
+            skew[upper] = z[dim:] / _PER_RADIAN
+            return np.linalg.inv(identity - skew + skew.T), z[:dim] / _PER_SHIFT
 
         def loss(z: Array) -> tuple[float, Array]:
             inverse, shift = unpack(z)
-            cost, pull = self._cost_and_pull(start @ (2 * inverse - identity) + shift)
-            turn = 2 * inverse.T @ (start.T @ pull) @ inverse.T
-            return gain * (cost - offset), gain * np.concatenate(
-                [pull.sum(axis=0) / 30, (turn - turn.T)[upper] / 10]
+            cost, gradient = self._cost_and_gradient(start @ (2 * inverse - identity) + shift)
+            in_skew = 2 * inverse.T @ (start.T @ gradient) @ inverse.T
+            in_z = np.concatenate(
+                [gradient.sum(axis=0) / _PER_SHIFT, (in_skew - in_skew.T)[upper] / _PER_RADIAN]
             )
+            return gain * (cost - offset), gain * in_z
 
-        # In these units, L-BFGS's first step and its tolerances suit any kernel.
-        offset = self._cost_and_pull(start)[0]
-        gain = 4e3 / max(-offset, 1e-6)
-        options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5, "ftol": 1e-3, "gtol": 0.02}
+        offset = self._cost_and_gradient(start)[0]
+        gain = _LOSS_SIZE / max(-offset, _LEAST_OVERLAP)
+        options = {"maxiter": max_iter, "maxfun": 2 * max_iter, **_LBFGS}
         found = minimize(loss, np.zeros(dim + len(upper[0])), jac=True, method="L-BFGS-B", options=options)
         inverse, shift = unpack(found.x)
         turn = 2 * inverse - identity

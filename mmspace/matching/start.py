@@ -1,5 +1,6 @@
 """Maps to train from: those of each class that come nearest to a plan between the two spaces."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,27 @@ from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import LINEAR, Profile
 from mmspace.kernels.squared import Targets
 from mmspace.matching.chart import Chart
-from mmspace.matching.models.network import Pair
+from mmspace.matching.models.network import Network, Pair
+from mmspace.matching.models.ridge import ridge_solve
 from mmspace.matching.objective.geometry import Geometry
 from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, procrustes, spread
 from mmspace.matching.training.batches import Sample
 from mmspace.matching.training.run import Task
 from mmspace.transport.exact import Plan
 
-_POLISH_SIZE = 4096
+_POLISH_SIZE, _POLISH_STEPS = 4096, 12
+"""The points a side whose overlap polishes a motion, and the steps of L-BFGS that it takes."""
+
+_KERNEL_SPAN, _SPAN_SAMPLE, _NARROWEST = 40, 128, 1e-4
+"""The overlap's kernel spans so many neighbours, as measured at so many points, and at least this squared distance."""
+
+_SPREAD_SAMPLE = 512
+
+_AFFINE_RIDGE, _LAYER_RIDGE = 1e-4, 1e-3
+
+_SAME_SCALE = 0.05
+"""Two scales that differ by less than this share are not both tried."""
+
 _SMOOTH_DIM = 32
 """In more dimensions than this, samples are too thin for their overlap to guide a motion."""
 
@@ -72,9 +86,10 @@ def _sharp_overlap(x: Sample, y: Sample) -> Overlap:
     It follows edges and surfaces, which two samples share, where a wide kernel would follow their chance
     differences in mass. That halves the error of the motion.
     """
-    squares = Targets(y.points).distances(_thinned(y, 128).points, squared=True)
-    k = min(40, len(y.points) - 1)
-    return Overlap(x, y, 1 / max(float(np.median(np.partition(squares, k)[:, k])), 1e-4))
+    squares = Targets(y.points).distances(_thinned(y, _SPAN_SAMPLE).points, squared=True)
+    k = min(_KERNEL_SPAN, len(y.points) - 1)
+    reach = float(np.median(np.partition(squares, k)[:, k]))
+    return Overlap(x, y, 1 / max(reach, _NARROWEST))
 
 
 def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Array, Array]]:
@@ -92,10 +107,11 @@ def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Arra
         source, target = Sample(widened(size * x), a), Sample(widened(y), b)
         if task.is_sampled:
             overlap = _sharp_overlap(_thinned(source, _POLISH_SIZE), _thinned(target, _POLISH_SIZE))
-            motions = [(overlap.refine(fitted, 12), size)]
+            motions = [(overlap.refine(fitted, _POLISH_STEPS), size)]
         closest, factor = ClosestPoints(source, target.points).refine(fitted)
         motions.append((closest, size * factor))
-    keeping, centre = _distance_keeping_scale(*task.objective.geometries), forward.weights @ forward.points
+    keeping = _distance_keeping_scale(*task.objective.geometries)
+    centre = forward.weights @ forward.points
 
     def affines(motion: Motion, own: float, scale: float) -> tuple[Array, Array]:
         """The motion of X times `own`, scaled about the centre to X times `scale`."""
@@ -108,57 +124,59 @@ def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Arra
 
     found = [affines(motion, own, keeping) for motion, own in motions if keeping]
     return found + [
-        affines(motion, own, own) for motion, own in motions if not keeping or abs(keeping / own - 1) > 0.05
+        affines(motion, own, own)
+        for motion, own in motions
+        if not keeping or abs(keeping / own - 1) > _SAME_SCALE
     ]
 
 
 def _regressed(pairs: Targeted, affine: Array) -> Array:
     """The affine map of least squares, held to `affine` in the directions that the points do not fix."""
     inputs = np.column_stack([pairs.points, np.ones(len(pairs.points))])
-    return affine + _least_squares(inputs, pairs.targets - inputs @ affine.T, pairs.weights, 1e-4).T
+    return affine + _least_squares(inputs, pairs.targets - inputs @ affine.T, pairs.weights, _AFFINE_RIDGE).T
 
 
 def _spread_out(affine: Array, pairs: Targeted, others: Targeted) -> Array:
     """Least squares shrinks the images towards their mean. This gives them the spread of the `others`."""
-    pairs = Targeted(*(part[:: -(-len(part) // 512)] for part in pairs))
-    pairs, images = (
-        pairs._replace(weights=pairs.weights / pairs.weights.sum()),
-        pairs.points @ affine[:, :-1].T + affine[:, -1],
-    )
-    gain = min(spread(others.points, others.weights) / (spread(images, pairs.weights) or np.inf), _MOST_SCALE)
-    return np.column_stack(
-        [gain * affine[:, :-1], gain * affine[:, -1] + (1 - gain) * pairs.weights @ images]
-    )
+    stride = math.ceil(len(pairs.points) / _SPREAD_SAMPLE)
+    weights = pairs.weights[::stride] / pairs.weights[::stride].sum()
+    linear, shift = affine[:, :-1], affine[:, -1]
+    images = pairs.points[::stride] @ linear.T + shift
+    gain = min(spread(others.points, others.weights) / (spread(images, weights) or np.inf), _MOST_SCALE)
+    return np.column_stack([gain * linear, gain * shift + (1 - gain) * weights @ images])
 
 
 def _least_squares(inputs: Array, errors: Array, weights: Array, ridge: float) -> Array:
     """The coefficients that best explain `errors`. They only correct a map, so single precision will do."""
     roots = np.sqrt(weights)[:, None]
     inputs, errors = ((roots * part).astype(np.float32) for part in (inputs, errors))
-    moments = (inputs.T @ inputs).astype(np.float64)
-    moments += ridge * np.trace(moments) / len(moments) * np.eye(len(moments))
-    return np.linalg.solve(moments, inputs.T @ errors)
+    return ridge_solve(inputs, inputs.T @ errors, ridge)
+
+
+def _fit_last_layer(network: Network, pairs: Targeted) -> None:
+    """Let a perceptron's random features explain what its affine part leaves."""
+    if network.layers:
+        errors = pairs.targets - network(pairs.points)
+        hidden = network.last_hidden(pairs.points)
+        network.layers[-1] += _least_squares(hidden, errors, pairs.weights, _LAYER_RIDGE).T
 
 
 def best_fit(
     task: Task, forward: Targeted, backward: Targeted, rng: np.random.Generator
 ) -> tuple[float, Pair]:
     """The best of rigid maps, affine ones, and perceptrons with their last layer fitted; and its value."""
-    rigid, found = _rigid(task, forward, backward), []
+    rigid = _rigid(task, forward, backward)
     f, g = parallel_map(lambda side: _regressed((forward, backward)[side], rigid[0][side]), (0, 1))
-    found.append(task.networks((_spread_out(f, forward, backward), _spread_out(g, backward, forward)), rng))
-    found.append(task.networks((f, g), rng))
+    spread_out = _spread_out(f, forward, backward), _spread_out(g, backward, forward)
+    regressions = [task.networks(spread_out, rng), task.networks((f, g), rng)]
     if any(maps.widths for maps in task.maps):
-        fitted = task.networks((f, g), rng)
-        for network, pairs in zip(fitted, (forward, backward)):
-            if network.layers:
-                errors = pairs.targets - network(pairs.points)
-                network.layers[-1] += _least_squares(
-                    network.last_hidden(pairs.points), errors, pairs.weights, 1e-3
-                ).T
-        found.append(fitted)
-    bent = min(found, key=lambda pair: task.value(pair, task.effort.monitor_size))
-    options = [*((task.networks(affines, rng), 0.0) for affines in rigid), (bent, task.margin)]
-    scored = [(task.value(pair, task.judge_size), margin, pair) for pair, margin in options]
-    value, _, pair = min(scored, key=lambda option: option[0] + option[1])
-    return value, pair
+        perceptrons = task.networks((f, g), rng)
+        _fit_last_layer(perceptrons[0], forward)
+        _fit_last_layer(perceptrons[1], backward)
+        regressions.append(perceptrons)
+    freer = min(regressions, key=lambda pair: task.value(pair, task.effort.monitor_size))
+    options = [*(task.networks(affines, rng) for affines in rigid), freer]
+    values = [task.value(pair, task.judge_size) for pair in options]
+    # The freer maps must beat the rigid ones by a margin.
+    best = int(np.argmin([*values[:-1], values[-1] + task.margin]))
+    return values[best], options[best]

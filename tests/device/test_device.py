@@ -84,11 +84,27 @@ def test_the_loss_and_its_gradients(cp, rng, monkeypatch, fused, kernel, formula
     assert 2 * change == pytest.approx(value(fx + df, gy + dg) - value(fx - df, gy - dg), rel=1e-5, abs=0)
 
 
+def test_the_torch_loss_stays_on_the_device(cp, rng):
+    pytest.importorskip("torch")
+    from mmspace.torch import _evaluate
+
+    x, y, fx, gy = (rng.random(shape).astype(np.float32) for shape in ((5, 2), (3, 1), (5, 1), (3, 2)))
+    objective, rest = (
+        build_objective(x, y, None, None, None),
+        (np.full(5, 1 / 5), np.full(3, 1 / 3), np.float32, [True] * 4),
+    )
+    terms, there = _evaluate(objective, *map(cp.asarray, (x, y, fx, gy)), *rest)
+    expected, here = _evaluate(objective, x, y, fx, gy, *rest)
+    assert terms.value == pytest.approx(expected.value, rel=1e-5)
+    for found, gradient in zip(there, here):
+        np.testing.assert_allclose(found.get(), gradient, atol=1e-4 * abs(gradient).max())
+
+
 def test_single_precision_agrees_with_the_cpu(cp, rng):
     objective = build_objective(rng.random((20, 2)), rng.random((9, 3)), None, None, mm.Tables())
     parts = [rng.random(shape).astype(np.float32) for shape in ((20, 2), 20, (9, 3), 9, (20, 3), (9, 2))]
     for there, here in zip(
-        objective.pulls(Couples.of(*map(cp.asarray, parts))), objective.pulls(Couples.of(*parts))
+        objective.gradients(Couples.of(*map(cp.asarray, parts))), objective.gradients(Couples.of(*parts))
     ):
         np.testing.assert_allclose(there.get(), here, atol=1e-5 * abs(here).max())
 

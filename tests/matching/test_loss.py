@@ -97,7 +97,8 @@ def test_single_precision_agrees(case, rng):
     x, y = objective.charts
     rest = X.weights, y.coordinates, Y.weights, y.enter("fx", fx), x.enter("gy", gy)
     single, double = (
-        objective.gradients(Couples.of(x.coordinates.astype(t), *rest)) for t in (np.float32, np.float64)
+        objective.terms_and_gradients(Couples.of(x.coordinates.astype(t), *rest))
+        for t in (np.float32, np.float64)
     )
     assert single[0].value == pytest.approx(double[0].value, rel=1e-4)
     for found, expected in zip(single[1:], double[1:]):

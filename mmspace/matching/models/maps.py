@@ -12,6 +12,11 @@ from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Layout, Network
 
+_FULL_STEP_INPUTS, _FULL_STEP_WIDTH = 4, 64
+"""The most inputs, and the widest layer, that take Adam's full step."""
+
+_DEFAULT_WIDTHS = 64, 64
+
 
 class Frame(NamedTuple):
     """Where the user's two origins lie in the charts, and the size there of a map that keeps lengths."""
@@ -45,7 +50,8 @@ class Maps:
 
     def step_size(self, frame: Frame) -> float:
         """The factor on the learning rate. Adam moves every entry alike, so wide layers need less."""
-        return min(1.0, 2 / len(frame.source) ** 0.5, 64 / max(self.widths, default=1))
+        for_inputs = _FULL_STEP_INPUTS**0.5 / len(frame.source) ** 0.5
+        return min(1.0, for_inputs, _FULL_STEP_WIDTH / max(self.widths, default=1))
 
     def network(self, affine: Array | None, frame: Frame, rng: np.random.Generator) -> Network:
         """A map of the class that starts as near `affine` as it can, or else at random."""
@@ -54,7 +60,8 @@ class Maps:
         if affine is None:
             drawn = network.layers or [network.affine]
         else:
-            drawn, network.affine[:] = network.layers[:-1], affine
+            drawn = network.layers[:-1]
+            network.affine[:] = affine
         # He's scale keeps the hidden units alive behind a last layer of zeros. The plain start is PyTorch's.
         gain = 1.0 if affine is None else 6**0.5
         for matrix in drawn:
@@ -65,12 +72,34 @@ class Maps:
 
 @dataclass(frozen=True)
 class Affine(Maps):
-    """The maps ``x @ W + b``."""
+    """The maps ``x @ W + b``.
+
+    See Also
+    --------
+    gmmd : Takes it as `maps`.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.gmmd([0, 1, 3], [5, 7, 11], maps=mm.Affine(), rng=0).f([10]).round(4)
+    array([[25.]])
+    """
 
 
 @dataclass(frozen=True)
 class Linear(Maps):
-    """The maps ``x @ W``, with no shift in the user's coordinates."""
+    """The maps ``x @ W``, with no shift in the user's coordinates.
+
+    See Also
+    --------
+    gmmd : Takes it as `maps`.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.gmmd([0, 1, 3], [0, 2, 6], maps=mm.Linear(), rng=0).f([10]).round(4)
+    array([[20.]])
+    """
 
     def constrain_gradient(self, gradient: Array, affine: Array, frame: Frame) -> None:
         gradient[:, :-1] -= gradient[:, -1:] * frame.source
@@ -86,8 +115,18 @@ class Orthogonal(Maps):
 
     Parameters
     ----------
-    shift
+    shift : bool, default False
         Whether to add a translation, which gives all rigid motions.
+
+    See Also
+    --------
+    gmmd : Takes it as `maps`.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.gmmd([0, 1, 3], [5, 4, 2], maps=mm.Orthogonal(shift=True), rng=0).f([10]).round(4)
+    array([[-5.]])
     """
 
     shift: bool = False
@@ -118,16 +157,28 @@ class Orthogonal(Maps):
 
 
 class MLP(Maps):
-    """An affine map plus a perceptron with leaky rectifiers.
+    """An affine map plus a multilayer perceptron with leaky rectifiers.
 
     Parameters
     ----------
-    *widths
+    *widths : int
         The sizes of the hidden layers. With none given there are two of 64.
+
+    See Also
+    --------
+    gmmd : Takes it as `maps`.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MLP(), mm.gmmd([0, 1, 3], [0, 20, 30], maps=mm.MLP(16), rng=0).match()
+    (MLP(64, 64), array([2, 1, 0]))
     """
 
     def __init__(self, *widths: int) -> None:
-        self.widths = tuple(check_integer("Each width of an MLP", width) for width in widths) or (64, 64)
+        self.widths = (
+            tuple(check_integer("Each width of an MLP", width) for width in widths) or _DEFAULT_WIDTHS
+        )
 
     def __repr__(self) -> str:
         return f"MLP({', '.join(map(str, self.widths))})"

@@ -14,6 +14,9 @@ from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import like
 
 LEAK = 0.01
+"""The slope of the rectifiers below 0."""
+
+_POINTS_AT_ONCE = 1024
 
 
 @pointwise
@@ -113,11 +116,8 @@ class Network:
             images[rows] = self.forward(activations).T
 
         cuda = on_device(points)
-        size = (
-            device_entries(8 * (1 + self.layout.n_in + sum(self.layout.widths) + self.layout.n_out))
-            if cuda
-            else 1024
-        )
+        bytes_each = 8 * (1 + self.layout.n_in + sum(self.layout.widths) + self.layout.n_out)
+        size = device_entries(bytes_each) if cuda else _POINTS_AT_ONCE
         parallel_map(apply, spans(len(points), size), threaded=not cuda)
         return images
 

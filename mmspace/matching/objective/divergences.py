@@ -18,7 +18,7 @@ from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import inverse_or_zero
 from mmspace.matching.chart import Chart
 from mmspace.matching.objective.geometry import Couples, Geometry
-from mmspace.matching.objective.pair_blocks import Side
+from mmspace.matching.objective.pair_blocks import Block, distances_in
 from mmspace.matching.training.adam import Adam
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.entropic import sinkhorn, sinkhorn_divergence
@@ -26,7 +26,18 @@ from mmspace.transport.exact import wasserstein
 
 UserDivergence = Callable[[MetricMeasureSpace, Array, Array], float]
 
-_UNITS = 64
+_UNITS, _WITNESS_RATE, _WITNESS_STEPS = 64, 0.02, 60
+"""A witness's hidden units, Adam's step for them, and the steps that a new one climbs to give a value."""
+
+_MOST_CALLS, _MOST_ENTRIES, _MOST_SINKHORN_ENTRIES = 2000, 5e7, 5e6
+"""What a local search may spend on a dear divergence: in calls, and in entries of distances over all of them."""
+
+_MOVES_TRIED = 3
+_MASS_DIGITS, _MASS_ROUNDING = 13, 1e-14
+"""Measures that agree to so many decimals are one. Masses that agree to this share cancel."""
+
+_ROUNDING = 1e-9
+"""How far below 0 a user's divergence may fall."""
 
 
 class Batches(NamedTuple):
@@ -57,10 +68,10 @@ class Batches(NamedTuple):
         masses = self.couples.w[which].astype(np.float64)
         return masses / masses.sum()
 
-    def between(self, rows: slice, cols: slice) -> tuple[Side, Array]:
-        side = Side(self.points(rows), self.points(cols), self.geometry)
-        true = self.couples.true_distances[self.side]
-        return side, np.asarray(side.distances[0] if true is None else true(rows, cols), dtype=np.float64)
+    def between(self, rows: slice, cols: slice) -> tuple[Block, Array]:
+        block = Block(self.points(rows), self.points(cols), self.geometry)
+        distances = distances_in(block, self.couples, self.side, rows, cols)
+        return block, np.asarray(distances, dtype=np.float64)
 
 
 class Support(NamedTuple):
@@ -106,14 +117,14 @@ class Divergence(ABC):
     @property
     def _most_calls(self) -> float:
         """How many measures a local search may evaluate."""
-        return min(2000, 5e7 / self.support.distances.size)
+        return min(_MOST_CALLS, _MOST_ENTRIES / self.support.distances.size)
 
     def _of_measure(self, measure: Array) -> float:
         raise NotImplementedError(f"{type(self).__name__} takes learned maps only.")
 
     def of_measures(self, measures: Array) -> Array:
         """One value for each row of masses."""
-        keys = [measure.round(13).tobytes() for measure in measures]
+        keys = [measure.round(_MASS_DIGITS).tobytes() for measure in measures]
         for key, measure in zip(keys, measures):
             if key not in self._known:
                 self._known[key] = self._of_measure(measure)
@@ -124,9 +135,11 @@ class Divergence(ABC):
 
         By default only the few moves of least `distortions` are tried.
         """
-        values, order = np.full(len(measure), np.inf), np.argsort(distortions, kind="stable")
+        values = np.full(len(measure), np.inf)
+        order = np.argsort(distortions, kind="stable")
         if len(self._known) < self._most_calls:
-            for y in {source, *order[:3], *order[measure[order] < self.support.masses[order]][:3]}:
+            lacking = order[measure[order] < self.support.masses[order]]
+            for y in {source, *order[:_MOVES_TRIED], *lacking[:_MOVES_TRIED]}:
                 moved = measure.copy()
                 moved[source] = moved[source] - mass if moved[source] > mass * (1 + GAP) else 0
                 moved[y] += mass
@@ -158,7 +171,7 @@ class MMD(Divergence):
 
     def of_measures(self, measures: Array) -> Array:
         target = self.support.masses
-        signed = np.where(np.abs(measures - target) > 1e-14 * target, measures - target, 0)
+        signed = np.where(np.abs(measures - target) > _MASS_ROUNDING * target, measures - target, 0)
         return np.sqrt(np.maximum(-np.einsum("ij,ij->i", signed @ self._gaps, signed), 0))
 
     def after_move(self, measure: Array, source: int, mass: float, distortions: Array) -> Array:
@@ -172,7 +185,7 @@ class MMD(Divergence):
 
 
 class SquaredMMD(MMD):
-    """That of the paper's tables: squared, and summed over the kernel's scales."""
+    """The MMD of the paper's tables: squared, and summed over the kernel's scales."""
 
     def of_square(self, square: Any, chart: Chart) -> tuple[Any, Any]:
         return chart.kernel.n_summands * square, chart.kernel.n_summands
@@ -188,7 +201,7 @@ class Function(Divergence):
 
     def _checked(self, space: MetricMeasureSpace, measure: Array) -> float:
         value = float(self._function(space, measure, space.weights))
-        if not -1e-9 <= value < math.inf:
+        if not -_ROUNDING <= value < math.inf:
             raise ValueError(
                 f"divergence must be finite and not negative; {self._function!r} gave {value} for {measure}."
             )
@@ -234,36 +247,39 @@ class Transported(_OnHost):
 
     def _cost(self, batches: Batches, rows: slice, cols: slice) -> tuple[float, Array]:
         """The unrooted cost, and its gradient in the rows over p."""
-        side, distances = batches.between(rows, cols)
+        block, distances = batches.between(rows, cols)
         a, b = batches.masses(rows), batches.masses(cols)
         if self.epsilon:
             coupling, cost = sinkhorn(distances**self.p, a, b, self.epsilon)
         else:
             value, plan = wasserstein(distances, a, b, self.p)
             coupling, cost = plan.dense(distances.shape), value**self.p
-        return cost, side.pull(
-            side.geometry.metric, coupling * distances ** (self.p - 1) * side.distances[1], True
-        )
+        weights = coupling * distances ** (self.p - 1) * block.distances[1]
+        return cost, block.gradient(block.geometry.metric, weights, True)
 
     def _evaluate(self, batches: Batches) -> tuple[float, Array]:
         moved, target = batches.moved, batches.target
-        cost, pull = self._cost(batches, moved, target)
+        cost, gradient = self._cost(batches, moved, target)
         if self.epsilon:
-            own, push = self._cost(batches, moved, moved)
-            cost, pull = cost - (own + self._cost(batches, target, target)[0]) / 2, pull - push
+            among_moved, own_gradient = self._cost(batches, moved, moved)
+            among_targets = self._cost(batches, target, target)[0]
+            cost -= (among_moved + among_targets) / 2
+            gradient = gradient - own_gradient
         value = max(cost, 0.0) ** (1 / self.p)
-        return value, pull * (value ** (1 - self.p) if value else 0.0)
+        return value, gradient * (value ** (1 - self.p) if value else 0.0)
 
     @property
     def _most_calls(self) -> float:
-        return min(2000, 5e6 / self.support.distances.size) if self.epsilon else super()._most_calls
+        entries = _MOST_SINKHORN_ENTRIES if self.epsilon else _MOST_ENTRIES
+        return min(_MOST_CALLS, entries / self.support.distances.size)
 
     def _of_measure(self, measure: Array) -> float:
         distances, target = self.support.distances, self.support.masses
         if not self.epsilon:
             return wasserstein(distances, measure, target, self.p)[0]
         costs, kept = distances**self.p, measure > 0
-        within, epsilon = (costs[np.ix_(kept, kept)], costs), self.epsilon * self.support.length**self.p
+        within = costs[np.ix_(kept, kept)], costs
+        epsilon = self.epsilon * self.support.length**self.p
         return sinkhorn_divergence(costs[kept], within, measure[kept], target, epsilon) ** (1 / self.p)
 
 
@@ -290,13 +306,13 @@ class Witness(_OnHost):
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         active = (self._units @ points > 0) * signed
         slopes = active @ points.T
-        gaps = (slopes * self._units).sum(axis=1)
-        value = float(np.sqrt(gaps @ gaps / _UNITS))
-        pull = directions.T * gaps @ active[:, : moved.shape[1]] / (_UNITS * value or 1)
-        self._adam.begin(np.array([0.02]))
-        self._adam.step((-np.sign(gaps)[:, None] * slopes).reshape(-1))
-        return value, pull
+        means = (slopes * self._units).sum(axis=1)
+        value = float(np.sqrt(means @ means / _UNITS))
+        gradient = directions.T * means @ active[:, : moved.shape[1]] / (_UNITS * value or 1)
+        self._adam.begin(np.array([_WITNESS_RATE]))
+        self._adam.step((-np.sign(means)[:, None] * slopes).reshape(-1))
+        return value, gradient
 
     def value(self, batches: Batches) -> float:
         witness = self.for_run(batches.chart)
-        return max(witness._evaluate(batches)[0] for _ in range(60))
+        return max(witness._evaluate(batches)[0] for _ in range(_WITNESS_STEPS))

@@ -77,7 +77,7 @@ class Couples:
         self.x, self.gy = self.u[:, self.first], self.u[:, self.second]
         self.fx, self.y = self.v[:, self.first], self.v[:, self.second]
         self.a, self.b = self.w[self.first], self.w[self.second]
-        self.true_distances: list[Callable[[slice, slice], Array] | None] = [None, None]
+        self.true_distances: list[Callable[[slice | Array, slice | Array], Array] | None] = [None, None]
         """For a space whose coordinates only approximate it, its own distances between couples."""
 
     def on_host(self) -> "Couples":

@@ -14,6 +14,13 @@ from mmspace.matching.objective.geometry import Couples, Geometry, Tile, UserGap
 from mmspace.matching.objective.pair_kernel import rooted
 
 _STEP = 1e-5
+"""The step of the central differences that give a user's kernel its gradient."""
+
+_ROUNDINGS = 16
+"""A squared distance within so many roundings of 0 is a coincidence of points."""
+
+_LEAST_SCALE = 1e-6
+"""The least scale against which a negative gap is taken for rounding."""
 
 
 @pointwise
@@ -36,8 +43,8 @@ class _kept(functools.cached_property):  # type: ignore[type-arg]
         return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
-class Side:
-    """The tile as one space sees it: row points `a` and column points `b`, one array a dimension."""
+class Block:
+    """The pairs of row points `a` and column points `b` in one space. Both have one array a dimension."""
 
     def __init__(self, a: Array, b: Array, geometry: Geometry) -> None:
         self.a, self.b, self.geometry = a, b, geometry
@@ -47,17 +54,16 @@ class Side:
     def _squares(self) -> Array:
         norms = (self.a * self.a).sum(axis=0)[:, None] + (self.b * self.b).sum(axis=0)
         squares = product(self.a.T, self.b)
-        # What is below the product's rounding error is a coincidence of points.
-        _finish_squares(squares.reshape(-1), norms.reshape(-1), 16 * float(np.finfo(squares.dtype).eps))
+        noise = _ROUNDINGS * float(np.finfo(squares.dtype).eps)
+        _finish_squares(squares.reshape(-1), norms.reshape(-1), noise)
         return squares
 
     def gap(self, function: Profile | UserGap) -> Array:
         if function not in self._gaps:
             if isinstance(function, UserGap):
                 gap = function(self.a, self.b)
-                gap = checked_square(gap, np.abs(gap).max() + 1e-6, function.kernel).astype(
-                    self.a.dtype, order="C"
-                )
+                gap = checked_square(gap, np.abs(gap).max() + _LEAST_SCALE, function.kernel)
+                gap = gap.astype(self.a.dtype, order="C")
                 self._gaps[function] = gap, gap
             else:
                 self._gaps[function] = gap_and_slope(self._squares, function)
@@ -73,7 +79,7 @@ class Side:
         _take_root(gap.reshape(-1), float(gain), distance.reshape(-1), slope.reshape(-1))
         return distance, slope
 
-    def pull(self, function: Profile | UserGap, weights: Array, of_rows: bool) -> Array:
+    def gradient(self, function: Profile | UserGap, weights: Array, of_rows: bool) -> Array:
         """The gradient of ``sum(weights * gap)`` in the row points, or in the column points."""
         own, other = (self.a, self.b) if of_rows else (self.b, self.a)
         if isinstance(function, UserGap):
@@ -81,9 +87,15 @@ class Side:
             steps = _STEP * np.eye(len(own))[:, :, None]
             changes = ((function(own + h, other) - function(own - h, other)) * weights for h in steps)
             return np.array([change.sum(axis=1) for change in changes]) / (2 * _STEP)
-        pulls = weights * self._gaps[function][1]
-        pulls = pulls.T if of_rows else pulls
-        return 2 * (own * pulls.sum(axis=0) - product(other, pulls))
+        slopes = weights * self._gaps[function][1]
+        slopes = slopes.T if of_rows else slopes
+        return 2 * (own * slopes.sum(axis=0) - product(other, slopes))
+
+
+def distances_in(block: Block, couples: Couples, side: int, rows: Any, cols: Any) -> Array:
+    """The distances of a block of couples: the space's own if the couples carry them, and else its formula's."""
+    true = couples.true_distances[side]
+    return block.distances[0] if true is None else true(rows, cols)
 
 
 def blocked_tile(
@@ -91,26 +103,22 @@ def blocked_tile(
 ) -> tuple[Any, ...]:
     """`fused_tile`, by matrix products."""
     i, j = slice(tile.row_start, tile.row_stop), slice(tile.col_start, tile.col_stop)
-    in_x, in_y = Side(couples.u[:, i], couples.u[:, j], x), Side(couples.v[:, i], couples.v[:, j], y)
+    in_x, in_y = Block(couples.u[:, i], couples.u[:, j], x), Block(couples.v[:, i], couples.v[:, j], y)
     masses = couples.w[i, None] * couples.w[j]
     if tile.col_start < tile.row_stop:
         masses = np.triu(masses, tile.row_start - tile.col_start + 1)
-    d_x, d_y = (
-        side.distances[0] if true is None else true(i, j)
-        for side, true in zip((in_x, in_y), couples.true_distances)
-    )
-    difference = d_x - d_y
-    stretch = masses * np.sign(difference)
+    difference = distances_in(in_x, couples, 0, i, j) - distances_in(in_y, couples, 1, i, j)
+    derivative = masses * np.sign(difference)
     if tile.exponent != 1:
-        stretch *= np.abs(difference) ** (tile.exponent - 1)
+        derivative *= np.abs(difference) ** (tile.exponent - 1)
     sums = (
-        np.vdot(stretch, difference),
+        np.vdot(derivative, difference),
         np.vdot(masses, in_x.gap(x.kernel)),
         np.vdot(masses, in_y.gap(y.kernel)),
     )
     if len(rows):
         for out, of_rows, moves_v in (rows, True, tile.rows_move_v), (cols, False, tile.cols_move_v):
-            side, weight = (in_y, -tile.distortion_weight) if moves_v else (in_x, tile.distortion_weight)
-            out[0] = weight * side.pull(side.geometry.metric, stretch * side.distances[1], of_rows)
-            out[1] = tile.gap_weight * side.pull(side.geometry.kernel, masses, of_rows)
+            block, weight = (in_y, -tile.distortion_weight) if moves_v else (in_x, tile.distortion_weight)
+            out[0] = weight * block.gradient(block.geometry.metric, derivative * block.distances[1], of_rows)
+            out[1] = tile.gap_weight * block.gradient(block.geometry.kernel, masses, of_rows)
     return tuple(total.astype(np.float64) for total in sums)

@@ -17,6 +17,9 @@ from mmspace.matching.objective.geometry import Couples, Geometry
 from mmspace.matching.objective.pair_kernel import distance_at, sign
 
 _THREADS = 2**17
+"""About so many threads fill the device."""
+
+_LEAST_RUNS, _SHORTEST_RUN = 8, 32
 _PAIRS_A_LAUNCH = 2**32
 
 
@@ -43,16 +46,19 @@ def _measure(
     return distance, distance_slope, gap, slope
 
 
-def _pull(points: Array, i: int, j: int, bend: Any, match: Any, pulls: Array, task: int) -> None:
-    for k in range(pulls.shape[1]):
+def _add_gradients(
+    points: Array, i: int, j: int, of_distortion: Any, of_gap: Any, out: Array, task: int
+) -> None:
+    """Add the two given multiples of ``p_i - p_j`` to the slots of a task."""
+    for k in range(out.shape[1]):
         if k < len(points):
             step = points[k, i] - points[k, j]
-            pulls[0, k, task] += bend * step
-            pulls[1, k, task] += match * step
+            out[0, k, task] += of_distortion * step
+            out[1, k, task] += of_gap * step
 
 
 def _sweep(
-    slots: Array, sums: Array, pulls: Array, u: Array, v: Array, w: Array, split: int, runs: int, start: int,
+    slots: Array, sums: Array, gradients: Array, u: Array, v: Array, w: Array, split: int, runs: int, start: int,
     x_metric: int, x_metric_rate: float, x_kernel: int, x_kernel_rate: float, x_gain: float,
     y_metric: int, y_metric_rate: float, y_kernel: int, y_kernel_rate: float, y_gain: float,
     squared: bool, x_weight: float, y_weight: float, cross_weight: float,
@@ -60,12 +66,12 @@ def _sweep(
     for slot in every(slots):
         task = start + slot
         i, run = task % len(w), task // len(w)
-        first, length = (0 if run < runs else split), (split if run < runs else len(w) - split)
+        first = 0 if run < runs else split
+        length = split if run < runs else len(w) - split
         own = (i < split) == (run < runs)
-        weight = (2 * (x_weight if i < split else y_weight) if own else cross_weight) * (
-            -2 if i < split else 2
-        )
-        bend, match = like(w, weight * w[i]), like(w, (-4 if own else 4) * w[i])
+        weight = 2 * (x_weight if i < split else y_weight) if own else cross_weight
+        on_distortion = like(w, weight * (-2 if i < split else 2) * w[i])
+        on_gap = like(w, (-4 if own else 4) * w[i])
         distortion, gaps_x, gaps_y = 0.0, 0.0, 0.0
         for j in range(first + length * (run % runs) // runs, first + length * (run % runs + 1) // runs):
             d_x, d_x_slope, gap_x, gap_x_slope = _measure(
@@ -74,14 +80,16 @@ def _sweep(
             d_y, d_y_slope, gap_y, gap_y_slope = _measure(
                 v, i, j, y_metric, y_metric_rate, y_kernel, y_kernel_rate, y_gain, squared
             )
-            stretch = w[j] * sign(d_x - d_y)
-            distortion += stretch * (d_x - d_y)
+            signed = w[j] * sign(d_x - d_y)
+            distortion += signed * (d_x - d_y)
             gaps_x += w[j] * gap_x
             gaps_y += w[j] * gap_y
+            of_distortion = on_distortion * signed
+            of_gap = on_gap * w[j]
             if i < split:
-                _pull(v, i, j, bend * stretch * d_y_slope, match * w[j] * gap_y_slope, pulls, task)
+                _add_gradients(v, i, j, of_distortion * d_y_slope, of_gap * gap_y_slope, gradients, task)
             else:
-                _pull(u, i, j, bend * stretch * d_x_slope, match * w[j] * gap_x_slope, pulls, task)
+                _add_gradients(u, i, j, of_distortion * d_x_slope, of_gap * gap_x_slope, gradients, task)
         sums[0, task], sums[1, task], sums[2, task] = w[i] * distortion, w[i] * gaps_x, w[i] * gaps_y
 
 
@@ -107,37 +115,26 @@ def fused_pairs(
 ) -> tuple[Array, Array, Array, Array, Array]:
     """The three sums over the pairs within the first half, within the second and across; and the gradients."""
     u, v, w, split, size = couples.u, couples.v, couples.w, couples.split, couples.size
-    runs = int(np.clip(_THREADS // size, 8, max(size // 32, 8)))
-    tasks, dim = 2 * runs * size, max(len(u), len(v)) * gradient
-    sums, pulls = (
-        np.empty_like(w, dtype=np.float64, shape=(3, tasks)),
-        np.zeros_like(w, shape=(2, dim, tasks)),
-    )
+    runs = int(np.clip(_THREADS // size, _LEAST_RUNS, max(size // _SHORTEST_RUN, _LEAST_RUNS)))
+    tasks = 2 * runs * size
+    dim = max(len(u), len(v)) if gradient else 0
+    sums = np.empty_like(w, dtype=np.float64, shape=(3, tasks))
+    gradients = np.zeros_like(w, shape=(2, dim, tasks))
+    parameters = *_flat(x), *_flat(y), x.squared, *weights
     strips = spans(tasks, max(_PAIRS_A_LAUNCH * 2 * runs // size, 1))
     for strip in strips:
         slots = np.empty_like(w, shape=strip.stop - strip.start)
-        launch(
-            _sweep,
-            slots,
-            sums,
-            pulls,
-            u,
-            v,
-            w,
-            split,
-            runs,
-            strip.start,
-            *_flat(x),
-            *_flat(y),
-            x.squared,
-            *weights,
-        )
+        launch(_sweep, slots, sums, gradients, u, v, w, split, runs, strip.start, *parameters)
         if len(strips) > 1 and report:  # Waiting for each strip lets Ctrl-C through, and keeps the bar true.
             float(sums[0, strip.start])
             report(len(slots) * size // (2 * runs))
-    sums, pulls = (
-        sums.reshape(3, 2, runs, size).sum(axis=2),
-        pulls.reshape(2, dim, 2 * runs, size).sum(axis=2),
-    )
+    sums = sums.reshape(3, 2, runs, size).sum(axis=2)
+    gradients = gradients.reshape(2, dim, 2 * runs, size).sum(axis=2)
     first, second = sums[:, :, :split].sum(axis=2), sums[:, 1, split:].sum(axis=1)
-    return first[:, 0] / 2, second / 2, first[:, 1], pulls[:, : len(v), :split], pulls[:, : len(u), split:]
+    return (
+        first[:, 0] / 2,
+        second / 2,
+        first[:, 1],
+        gradients[:, : len(v), :split],
+        gradients[:, : len(u), split:],
+    )

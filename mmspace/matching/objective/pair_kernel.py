@@ -56,13 +56,13 @@ def _measure(points: Array, i: int, start: int, size: int, geometry: Any, buffer
 
 
 @vector_loop
-def _compare(in_x: Array, in_y: Array, w: Array, stretch: Array) -> tuple[Any, Any, Any]:
-    """The row's weighted distortion and gaps. `stretch` gets the weighted sign of d_X - d_Y."""
+def _compare(in_x: Array, in_y: Array, w: Array, signs: Array) -> tuple[Any, Any, Any]:
+    """The row's weighted distortion and gaps. `signs` gets the weighted sign of d_X - d_Y."""
     d_x, d_y, gap_x, gap_y = in_x[_DISTANCE], in_y[_DISTANCE], in_x[_GAP], in_y[_GAP]
     distortion = total_x = total_y = like(w, 0)
     for j in range(len(w)):
         difference = d_x[j] - d_y[j]
-        stretch[j] = w[j] * sign(difference)
+        signs[j] = w[j] * sign(difference)
         distortion += w[j] * abs(difference)
         total_x += w[j] * gap_x[j]
         total_y += w[j] * gap_y[j]
@@ -70,7 +70,7 @@ def _compare(in_x: Array, in_y: Array, w: Array, stretch: Array) -> tuple[Any, A
 
 
 @vector_loop
-def _pull_row(points: Array, i: int, start: int, w: Array, slope: Array, factor: Any, out: Array) -> None:
+def _row_gradient(points: Array, i: int, start: int, w: Array, slope: Array, factor: Any, out: Array) -> None:
     """``out = factor * sum_j w_j slope_j (p_i - p_j)``."""
     for k in range(len(points)):
         coordinate, line, total = points[k, i], points[k, start:], like(w, 0)
@@ -80,7 +80,7 @@ def _pull_row(points: Array, i: int, start: int, w: Array, slope: Array, factor:
 
 
 @vector_loop
-def _pull_columns(
+def _column_gradients(
     points: Array, i: int, start: int, w: Array, slope: Array, factor: Any, out: Array, offset: int
 ) -> None:
     """``out_j += factor * w_j slope_j (p_j - p_i)``."""
@@ -107,26 +107,24 @@ def _sweep(
             continue
         start = max(tile.col_start, (i + 1) // LANES * LANES)
         size, offset = tile.col_stop - start, start - tile.col_start
-        mass, stretch = masses[offset : offset + size], buffers[2, 1, :size]
+        mass, signs = masses[offset : offset + size], buffers[2, 1, :size]
         _measure(u, i, start, size, x, in_x)
         _measure(v, i, start, size, y, in_y)
-        sums = _compare(in_x, in_y, mass, stretch)
+        sums = _compare(in_x, in_y, mass, signs)
         distortion += np.float64(w[i]) * sums[0]
         gap_x += np.float64(w[i]) * sums[1]
         gap_y += np.float64(w[i]) * sums[2]
         if rows is not None and len(rows):
-            r, bend, match = (
-                i - tile.row_start,
-                w[i] * tile.distortion_weight,
-                like(w, 2 * w[i] * tile.gap_weight),
+            on_rows = like(w, row_sign * w[i] * tile.distortion_weight)
+            on_cols = like(w, col_sign * w[i] * tile.distortion_weight)
+            on_gaps = like(w, 2 * w[i] * tile.gap_weight)
+            r = i - tile.row_start
+            _row_gradient(row_points, i, start, signs, row_buffer[_DISTANCE_SLOPE], on_rows, rows[0, :, r])
+            _row_gradient(row_points, i, start, mass, row_buffer[_GAP_SLOPE], on_gaps, rows[1, :, r])
+            _column_gradients(
+                col_points, i, start, signs, col_buffer[_DISTANCE_SLOPE], on_cols, cols[0], offset
             )
-            row_bend, col_bend = like(w, row_sign * bend), like(w, col_sign * bend)
-            _pull_row(row_points, i, start, stretch, row_buffer[_DISTANCE_SLOPE], row_bend, rows[0, :, r])
-            _pull_row(row_points, i, start, mass, row_buffer[_GAP_SLOPE], match, rows[1, :, r])
-            _pull_columns(
-                col_points, i, start, stretch, col_buffer[_DISTANCE_SLOPE], col_bend, cols[0], offset
-            )
-            _pull_columns(col_points, i, start, mass, col_buffer[_GAP_SLOPE], match, cols[1], offset)
+            _column_gradients(col_points, i, start, mass, col_buffer[_GAP_SLOPE], on_gaps, cols[1], offset)
     return distortion, gap_x, gap_y
 
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,12 +15,23 @@ from mmspace.matching.objective.geometry import LANES, Couples, Geometry, Tile
 from mmspace.matching.objective.pair_blocks import blocked_tile
 from mmspace.matching.objective.pair_device import fused_pairs
 from mmspace.matching.objective.pair_kernel import fused_tile
+from mmspace.matching.objective.pair_table import TabulatedTiles
 
 FUSED_DIM = 48
 """The most dimensions, of both spaces together, at which the fused pass beats matrix products."""
 
-_EDGE = 512
-_WAVE = 64
+TABULATED_FROM = 2**14
+"""The least number of couples at which a value in double precision reads its kernels from a table."""
+
+_EDGE, _DEVICE_EDGE = 512, 2048
+"""The side of a tile. On the device, one takes a few hundred MiB in all."""
+
+_LEAST_HEIGHT = 64
+_TILES_AT_ONCE = 64
+_THREADED_FROM = 257
+"""The least number of couples that repays waking a thread."""
+
+_TilePass: TypeAlias = Callable[[Tile, Array, Array], Any]
 
 
 class PairSums(NamedTuple):
@@ -50,7 +61,8 @@ def _tiles(
         for i, j in itertools.combinations_with_replacement(half, 2):
             yield Tile(i.start, i.stop, j.start, j.stop, moves_v, moves_v, 2.0 * weight, -2.0, exponent)
     # Halved, these tiles cost as much as the diagonal ones, so that a minibatch splits evenly.
-    for i, j in itertools.product(_even_spans(0, split, max(min(edge, split + LANES) // 2, 64)), second):
+    height = max(min(edge, split + LANES) // 2, _LEAST_HEIGHT)
+    for i, j in itertools.product(_even_spans(0, split, height), second):
         yield Tile(i.start, i.stop, j.start, j.stop, True, False, weights[2], 2.0, exponent)
 
 
@@ -65,29 +77,48 @@ def sum_pairs(
     report: Callable[[int], object] | None = None,
 ) -> PairSums:
     """Sum over all pairs, telling `report` how many of the ``size**2`` are done."""
-    compiled = exponent == 1 and all(
-        isinstance(gap, Profile) for gap in (x.metric, x.kernel, y.metric, y.kernel)
+    gaps = x.metric, x.kernel, y.metric, y.kernel
+    fused = (
+        exponent == 1
+        and all(isinstance(gap, Profile) for gap in gaps)
+        and len(couples.u) + len(couples.v) <= FUSED_DIM
+        and not any(couples.true_distances)
     )
-    fused = compiled and len(couples.u) + len(couples.v) <= FUSED_DIM and not any(couples.true_distances)
-    cuda = on_device(couples.w)
-    if cuda and fused:
+    if fused and on_device(couples.w):
         return _finished(couples, *fused_pairs(couples, x, y, weights, gradient, report))
-    run = functools.partial(fused_tile if fused else blocked_tile, couples, x, y)
+    sum_tile: _TilePass
+    if fused and not gradient and couples.w.dtype == np.float64 and couples.size >= TABULATED_FROM:
+        sum_tile = TabulatedTiles(couples, x, y)
+    else:
+        sum_tile = functools.partial(fused_tile if fused else blocked_tile, couples, x, y)
+    edge = _DEVICE_EDGE if on_device(couples.w) else _EDGE
+    tiles = _tiles(couples.split, couples.size, weights, exponent, edge)
+    return _sum_tiles(couples, sum_tile, tiles, gradient, report)
+
+
+def _sum_tiles(
+    couples: Couples,
+    sum_tile: _TilePass,
+    tiles: Iterator[Tile],
+    gradient: bool,
+    report: Callable[[int], object] | None,
+) -> PairSums:
+    """Each tile writes to arrays of its own, which are added in order, so threads do not change the result."""
 
     def zeros(moves_v: bool, size: int) -> Array:
         shape = (2 * gradient, len(couples.v if moves_v else couples.u), size)
         return np.zeros_like(couples.w, shape=shape)
 
+    def run(tile: Tile) -> tuple[Any, Array, Array]:
+        rows = zeros(tile.rows_move_v, tile.row_stop - tile.row_start)
+        cols = zeros(tile.cols_move_v, tile.col_stop - tile.col_start)
+        return sum_tile(tile, rows, cols), rows, cols
+
     in_v, in_u = zeros(True, couples.split), zeros(False, couples.size - couples.split)
     totals = {(True, True): [0.0] * 3, (False, False): [0.0] * 3, (True, False): [0.0] * 3}
-    edge = 4 * _EDGE if cuda else _EDGE  # A tile of 2048 squared takes a few hundred MiB in all.
-    tiles = _tiles(couples.split, couples.size, weights, exponent, edge)
-    while wave := [
-        (t, zeros(t.rows_move_v, t.row_stop - t.row_start), zeros(t.cols_move_v, t.col_stop - t.col_start))
-        for t in itertools.islice(tiles, _WAVE)
-    ]:
-        results = parallel_map(lambda task: run(*task), wave, threaded=couples.size > 256 and not cuda)
-        for (tile, rows, cols), sums in zip(wave, results):
+    threaded = couples.size >= _THREADED_FROM and not on_device(couples.w)
+    while wave := list(itertools.islice(tiles, _TILES_AT_ONCE)):
+        for tile, (sums, rows, cols) in zip(wave, parallel_map(run, wave, threaded=threaded)):
             block = tile.rows_move_v, tile.cols_move_v
             totals[block] = [total + part for total, part in zip(totals[block], sums)]
             if gradient:
@@ -101,6 +132,7 @@ def sum_pairs(
 
 
 def _finished(couples: Couples, xx: Any, yy: Any, xy: Any, in_v: Array, in_u: Array) -> PairSums:
+    """From the sums over the pairs within the first half, within the second, and across."""
     mmd_x, mmd_y = (np.maximum(2 * (xy[k] - xx[k] - yy[k]), 0.0) for k in (1, 2))
     n, m = len(couples.a), len(couples.b)
     return PairSums((2 * xx[0], 2 * yy[0], xy[0]), (mmd_x, mmd_y), in_v[:, :, :n], in_u[:, :, :m])

@@ -15,12 +15,18 @@ from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Pair
 from mmspace.matching.objective.divergences import MMD, Batches, Divergence, SquaredMMD
 from mmspace.matching.objective.geometry import Couples, Geometry
-from mmspace.matching.objective.pair_blocks import Side
+from mmspace.matching.objective.pair_blocks import Block
 from mmspace.matching.objective.pairs import PairSums, sum_pairs
 from mmspace.space import as_numbers
 
 PENALTY = 1.0
 """The default penalty, in units of the two spaces' mean distance."""
+
+_CYCLE_PIECE = 128
+"""Distances between paired points are the diagonals of blocks of this size."""
+
+_TINY = 1e-30
+"""Keeps the derivative of a root finite at 0."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,24 @@ class Tables:
 
     Parameters
     ----------
-    weight
+    weight : float, default 0.064
         The tables' lambda.
+
+    See Also
+    --------
+    gmmd, gmmd_loss : They take it as `objective`.
+
+    References
+    ----------
+    Zhang, Mroueh, Goldfeld and Sriperumbudur, "Cycle Consistent Probability Divergences Across Different Spaces",
+    2021.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> t = mm.gmmd_loss([0, 1], [0, 1], [0, 2], [0, 2], objective=mm.Tables(0.1)).terms
+    >>> round(t.value - (0.1 * t.distortion + t.mmd_x + t.mmd_y), 12)
+    0.0
     """
 
     weight: float = 0.064
@@ -49,16 +71,28 @@ class Terms:
 
     Attributes
     ----------
-    value
+    value : float
         ``distortion + penalty[0] * mmd_x + penalty[1] * mmd_y``. Under `Tables`,
         ``weight * distortion + mmd_x + mmd_y``.
-    distortion
+    distortion : float
         ``distortion_x + distortion_y + distortion_xy``. Under `Tables`, the last counts twice.
-    distortion_x, distortion_y, distortion_xy
+    distortion_x, distortion_y, distortion_xy : float
         The means of ``|d(x, x') - d(f x, f x')|``, ``|d(y, y') - d(g y, g y')|`` and
         ``|d(x, g y) - d(f x, y)|``.
-    mmd_x, mmd_y
+    mmd_x, mmd_y : float
         MMD(P, g#Q) in X and MMD(f#P, Q) in Y. Under `Tables`, their squares.
+
+    See Also
+    --------
+    Matching.evaluate, gmmd_loss : Where they come from.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> X = mm.MetricMeasureSpace([0, 1])
+    >>> t = mm.gmmd_loss(X, X, fx=[0, 3], gy=[0, 1]).terms
+    >>> round(t.distortion_x, 12), t.distortion_y
+    (1.0, 0.0)
     """
 
     value: float
@@ -105,10 +139,9 @@ class Objective:
             gain = factor / self.length
             if self.tables:
                 gain = gain**2 * (kernel.n_summands if kernel else 1)
-            gap = chart.gap(kernel)
-            return Geometry(
-                gap, gap if chart.kernel is kernel else chart.gap(chart.kernel), gain, bool(self.tables)
-            )
+            of_metric = chart.gap(kernel)
+            of_kernel = of_metric if chart.kernel is kernel else chart.gap(chart.kernel)
+            return Geometry(of_metric, of_kernel, gain, bool(self.tables))
 
         return geometry(self.charts[0]), geometry(self.charts[1])
 
@@ -118,10 +151,12 @@ class Objective:
 
     @property
     def _cross(self) -> float:
+        """How many times Delta_XY counts."""
         return 2.0 if self.tables else 1.0
 
     @property
     def _weights(self) -> tuple[float, float, float]:
+        """The weights of the distortion, and of the divergences in X and in Y."""
         return (self.tables.weight, 1.0, 1.0) if self.tables else (1.0, *self.penalty)
 
     @cached_property
@@ -161,6 +196,19 @@ class Objective:
             check_device_kernel(chart.kernel)
             check_device_kernel(chart.metric[0])
 
+    def check_differentiable(self, names: str) -> None:
+        """Refuse a space whose distances are no formula of its points. `names` has a letter for each space."""
+        for name, chart in zip(names, self.charts):
+            if chart.embedding:
+                raise ValueError(
+                    f"{name} has the metric {chart.space.metric!r}, which has no gradient. Use a Euclidean "
+                    "or kernel-induced space, such as one on its coordinates()."
+                )
+
+    def swapped(self) -> "Objective":
+        """The same objective, read from Y to X."""
+        return replace(self, charts=self.charts[::-1], penalty=self.penalty[::-1])
+
     def for_run(self) -> "Objective":
         """A copy for one training run, whose divergences may learn along the way."""
         return replace(self)
@@ -181,7 +229,8 @@ class Objective:
         sides = zip(self.charts, self.geometries, sums.squared_mmds, gradients)
         return [Batches(couples, side, *parts) for side, parts in enumerate(sides)]
 
-    def _terms(self, couples: Couples, sums: PairSums, cycle_errors: Any = None) -> Terms:
+    def terms_of(self, couples: Couples, sums: PairSums, cycle_errors: Any = None) -> Terms:
+        """The terms, given the sums over the pairs of `couples`."""
         x, y, xy = cycle_errors or (
             self._distortion_unit * float(part) ** (1 / self.p) for part in sums.distortions
         )
@@ -189,13 +238,14 @@ class Objective:
             self._divergence_unit * divergence.value(batches)
             for divergence, batches in zip(self._divergences, self._batches(couples, sums))
         )
-        parts = x + y + self._cross * xy, in_x, in_y
-        return Terms(sum(w * part for w, part in zip(self._weights, parts)), parts[0], x, y, xy, in_x, in_y)
+        distortion = x + y + self._cross * xy
+        value = sum(weight * part for weight, part in zip(self._weights, (distortion, in_x, in_y)))
+        return Terms(value, distortion, x, y, xy, in_x, in_y)
 
     def terms(self, couples: Couples, progress: bool | None = False, cycle_errors: Any = None) -> Terms:
         """The terms under the charts' formulas, or under any true distances that the couples carry."""
         with serial_blas(), progress_bar(couples.size**2, "gmmd value", progress) as bar:
-            return self._terms(couples, self._sums(couples, report=bar.update), cycle_errors)
+            return self.terms_of(couples, self._sums(couples, report=bar.update), cycle_errors)
 
     def _with_gradients(self, couples: Couples) -> PairSums:
         if self.cycle:
@@ -204,51 +254,53 @@ class Objective:
             return self._sums(couples, (1.0, 1.0, self._cross))
         # Each of the three sums has its own root.
         totals = self._sums(couples).distortions
-        return self._sums(couples, tuple((total + 1e-30) ** (1 / self.p - 1) for total in totals))
+        return self._sums(couples, tuple((total + _TINY) ** (1 / self.p - 1) for total in totals))
 
-    def _pulls(self, couples: Couples, sums: PairSums) -> tuple[Array, Array]:
-        bend = self._weights[0] * self._distortion_unit / self.scale
-        sides = zip(
-            (sums.in_gy, sums.in_fx), self._weights[1:], self._divergences, self._batches(couples, sums)
-        )
-        in_gy, in_fx = (
-            np.add(
-                bend * parts[0],
-                weight * self._divergence_unit / self.scale * divergence.gradient(batches),
-                dtype=parts.dtype,
-            )
-            for parts, weight, divergence, batches in sides
-        )
+    def _gradients(self, couples: Couples, sums: PairSums) -> tuple[Array, Array]:
+        on_distortion = self._weights[0] * self._distortion_unit / self.scale
+
+        def in_space(side: int, parts: Array, batches: Batches) -> Array:
+            on_divergence = self._weights[1 + side] * self._divergence_unit / self.scale
+            of_divergence = self._divergences[side].gradient(batches)
+            return np.add(on_distortion * parts[0], on_divergence * of_divergence, dtype=parts.dtype)
+
+        in_x, in_y = self._batches(couples, sums)
+        in_gy = in_space(0, sums.in_gy, in_x)
+        in_fx = in_space(1, sums.in_fx, in_y)
         return in_fx, in_gy
 
-    def pulls(self, couples: Couples) -> tuple[Array, Array]:
+    def gradients(self, couples: Couples) -> tuple[Array, Array]:
         """The gradients of ``value / scale`` in fx and gy, one array a dimension, without the cycle errors'."""
-        return self._pulls(couples, self._with_gradients(couples))
+        return self._gradients(couples, self._with_gradients(couples))
 
-    def gradients(self, couples: Couples) -> tuple[Terms, Array, Array]:
-        """The terms and the `pulls`."""
+    def terms_and_gradients(self, couples: Couples) -> tuple[Terms, Array, Array]:
+        """The terms and the `gradients`."""
         sums = self._with_gradients(couples)
-        return self._terms(couples, sums), *self._pulls(couples, sums)
+        return self.terms_of(couples, sums), *self._gradients(couples, sums)
 
-    def returns(self, side: int, back: Array, home: Array, masses: Array) -> tuple[float, Array]:
+    def cycle_error(self, side: int, back: Array, home: Array, masses: Array) -> tuple[float, Array]:
         """The mean distance of points from `home` after a cycle, and the gradient of that over `scale`."""
-        total, pulls, geometry = 0.0, np.empty_like(back), self.geometries[side]
-        for piece in spans(len(masses), 128):
-            pair = Side(back[:, piece].astype(np.float64), home[:, piece].astype(np.float64), geometry)
-            total += (masses[piece] * pair.distances[0].diagonal()).sum()
-            weights = np.diag(masses[piece].astype(np.float64)) * pair.distances[1]
-            pulls[:, piece] = pair.pull(geometry.metric, weights, True)
-        return self.length * total, pulls * (self.length / self.scale)
+        geometry = self.geometries[side]
+        total, gradient = 0.0, np.empty_like(back)
+        for piece in spans(len(masses), _CYCLE_PIECE):
+            block = Block(back[:, piece].astype(np.float64), home[:, piece].astype(np.float64), geometry)
+            distances, slopes = block.distances
+            total += (masses[piece] * distances.diagonal()).sum()
+            weights = np.diag(masses[piece].astype(np.float64)) * slopes
+            gradient[:, piece] = block.gradient(geometry.metric, weights, True)
+        return self.length * total, gradient * (self.length / self.scale)
 
     def score(self, pair: Pair, x: Array, a: Array, y: Array, b: Array, *, true: bool) -> Terms:
         """The terms of two maps, under the charts' formulas or the `true` metrics."""
-        fx, gy, cycle_errors = pair[0](x), pair[1](y), None
+        f, g = pair
+        fx, gy = f(x), g(y)
+        cycle_errors = None
         if self.cycle:
-            in_x, in_y = self.returns(0, pair[1](fx).T, x.T, a), self.returns(1, pair[0](gy).T, y.T, b)
-            cycle_errors = float(in_x[0]), float(in_y[0]), 0.0
-        return self.terms(
-            (self.true_couples if true else Couples.of)(x, a, y, b, fx, gy), False, cycle_errors
-        )
+            in_x = self.cycle_error(0, g(fx).T, x.T, a)[0]
+            in_y = self.cycle_error(1, f(gy).T, y.T, b)[0]
+            cycle_errors = float(in_x), float(in_y), 0.0
+        couples = (self.true_couples if true else Couples.of)(x, a, y, b, fx, gy)
+        return self.terms(couples, False, cycle_errors)
 
     def true_couples(self, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array) -> Couples:
         """Couples under the spaces' own metrics. In an embedding, points go to their nearest samples."""
@@ -268,12 +320,9 @@ class _TrueDistances:
     length: float
     squared: bool
 
-    def __call__(self, rows: slice, cols: slice) -> Array:
-        space = self.chart.space
-        block = (
-            as_numbers(space.operator, space.operator.block(self.indices[rows], self.indices[cols]))
-            / self.length
-        )
+    def __call__(self, rows: slice | Array, cols: slice | Array) -> Array:
+        operator = self.chart.space.operator
+        block = as_numbers(operator, operator.block(self.indices[rows], self.indices[cols])) / self.length
         return block**2 if self.squared else block
 
 

@@ -34,15 +34,13 @@ class Adam:
         self._parameters, self._steps = parameters, 0
         self._moments = np.zeros_like(parameters), np.zeros_like(parameters)
         self._plan = np.zeros_like(parameters, dtype=np.float64, shape=(most, 2))
-        self.mean, self.clock = parameters.copy(), np.zeros_like(parameters, dtype=np.int64, shape=1)
+        self.mean = parameters.copy()
+        self.clock = np.zeros_like(parameters, dtype=np.int64, shape=1)
 
     def begin(self, learning_rates: Array) -> None:
         counts = np.arange(1, len(learning_rates) + 1)
-        rates = (
-            learning_rates
-            * np.sqrt(1 - BETA_2 ** (self._steps + counts))
-            / (1 - BETA_1 ** (self._steps + counts))
-        )
+        steps = self._steps + counts
+        rates = learning_rates * np.sqrt(1 - BETA_2**steps) / (1 - BETA_1**steps)
         self._plan[: len(rates)] = place(np.column_stack([rates, 1 / counts]), on_device(self._plan))
         self._steps += len(rates)
         self.clock.fill(0)

@@ -7,6 +7,13 @@ import numpy as np
 from mmspace._runtime.device import place
 from mmspace._runtime.types import Array
 from mmspace.matching.models.network import Network
+from mmspace.matching.models.ridge import ridge_solve
+
+_SMOOTHING = 1e-6
+"""Added to a squared distance, so that its root has a gradient at 0."""
+
+_RIDGE, _RANK_CUT = 1e-6, 1e-6
+"""For bending through pairs: the ridge on the sample's moments, and the least singular value that counts."""
 
 
 class Guide(NamedTuple):
@@ -33,7 +40,7 @@ class Guide(NamedTuple):
     def gradient(self, images: Array) -> Array:
         """The gradient in the images, for a guide that is laid out `for_steps`."""
         offsets = images - self.targets
-        return offsets * (self.weights / np.sqrt((offsets * offsets).sum(axis=0) + np.float32(1e-6)))
+        return offsets * (self.weights / np.sqrt((offsets * offsets).sum(axis=0) + np.float32(_SMOOTHING)))
 
     def through_pairs(self, network: Network, sample: Array) -> Network:
         """A perceptron bent to pass through the known pairs, by the change that moves `sample` least.
@@ -43,13 +50,10 @@ class Guide(NamedTuple):
         if not network.layers or not 0 < self.pinned <= network.layout.widths[-1] // 2:
             return network
         points, targets = self.points[: self.pinned], self.targets[: self.pinned]
-        hidden, at_pairs = network.last_hidden(sample), network.last_hidden(points)
-        moments = hidden.T @ hidden
-        cheapest = np.linalg.solve(
-            moments + 1e-6 * np.trace(moments) / len(moments) * np.eye(len(moments)), at_pairs.T
-        )
+        at_pairs = network.last_hidden(points)
+        # Each column is the change of the last layer that moves one pair's image most, and the sample's least.
+        cheapest = ridge_solve(network.last_hidden(sample), at_pairs.T, _RIDGE)
+        amounts = np.linalg.lstsq(at_pairs @ cheapest, targets - network(points), rcond=_RANK_CUT)[0]
         bent = network.copy(np.float64)
-        bent.layers[-1] += (
-            cheapest @ np.linalg.lstsq(at_pairs @ cheapest, targets - network(points), rcond=1e-6)[0]
-        ).T
+        bent.layers[-1] += (cheapest @ amounts).T
         return bent

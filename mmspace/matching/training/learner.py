@@ -21,7 +21,10 @@ def _gather(inputs: Array, source: Array, columns: Array, batches: Array, clock:
 
 
 class Learner:
-    """It writes each batch into `source`, and the batch's images into `images`. A round has up to `most` steps."""
+    """A network with its optimiser and buffers, trained in rounds of up to `most` steps.
+
+    It writes each batch of `points` into `source`, and the batch's images into `images`.
+    """
 
     def __init__(
         self, start: Network, maps: Maps, frame: Frame, points: Array, source: Array, images: Array, most: int
@@ -35,38 +38,33 @@ class Learner:
         self._activations = self._network.buffers(source.shape[1])
         self._scratch = self._network.buffers(source.shape[1])
         self._adam = Adam(self._network.parameters, most)
-        self._returning: Network | None = None
+        self._extra_gradient: Network | None = None
 
     def begin(self, batches: Array, rates: Array) -> None:
         self._batches[: len(batches)] = place(batches, self._cuda)
         self._adam.begin(rates * self._maps.step_size(self._frame))
 
     def forward(self) -> None:
-        _gather(
-            self._activations[0][:-1].reshape(-1),
-            self._source,
-            self._columns,
-            self._batches,
-            self._adam.clock,
-        )
+        inputs = self._activations[0][:-1].reshape(-1)
+        _gather(inputs, self._source, self._columns, self._batches, self._adam.clock)
         self._images[:] = self._network.forward(self._activations)
 
-    def bring_back(self, images: Array, pull: Callable[[Array], Array]) -> Array:
-        """Map more points, such as the other's `images`, and keep the gradient that `pull` gives for the update.
+    def map_extra(self, images: Array, gradient_of: Callable[[Array], Array]) -> Array:
+        """Map more points, such as the other's `images`, and keep the gradient that `gradient_of` gives for the update.
 
         Return the gradient in `images`.
         """
         activations, scratch = (self._network.buffers(images.shape[1]) for _ in range(2))
         activations[0][:-1] = images
-        delta = pull(self._network.forward(activations))
-        self._returning = self._returning or self._network.copy(np.float32, self._cuda)
-        self._network.backward(activations, delta, scratch, self._returning)
+        delta = gradient_of(self._network.forward(activations))
+        self._extra_gradient = self._extra_gradient or self._network.copy(np.float32, self._cuda)
+        self._network.backward(activations, delta, scratch, self._extra_gradient)
         return self._network.input_gradient(delta, scratch)
 
     def update(self, delta: Array) -> None:
         self._network.backward(self._activations, delta, self._scratch, self._gradient)
-        if self._returning:
-            self._gradient.parameters += self._returning.parameters
+        if self._extra_gradient:
+            self._gradient.parameters += self._extra_gradient.parameters
         self._maps.constrain_gradient(self._gradient.affine, self._network.affine, self._placed_frame)
         self._adam.step(self._gradient.parameters)
         self._maps.retract(self._network.affine, self._placed_frame)

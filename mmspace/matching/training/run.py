@@ -23,12 +23,24 @@ from mmspace.matching.training.learner import Learner
 from mmspace.transport.exact import Plan
 
 TOL = 5e-3
+
 _WARM_UP = 20
-_SAMPLE_SIZE = 256
-_NOISE_SHARE = 0.25
-_DECAY = 0.3
-_N_DECAYS = 3
-_NEGLIGIBLE = 1e-6
+"""The steps over which the learning rate rises from 0."""
+
+_DECAY, _N_DECAYS = 0.3, 3
+"""The factor on the learning rate at each stall, and the stalls after which a run has converged."""
+
+_SAMPLE_SIZE, _NOISE_SHARE = 256, 0.25
+"""Spaces larger than this are samples of laws, and freer maps must gain this share of their sampling noise."""
+
+_NEGLIGIBLE, _NEAR_PERFECT = 1e-6, 1e-3
+"""Shares of the objective's scale: a value that is as good as 0, and one that needs double precision."""
+
+_UNWATCHED_ROUND = 250
+"""The steps between two scores when there is no stopping rule to serve."""
+
+_THREADED_WORK = 2e6
+"""The multiplications in one map's batch that repay giving each map a thread."""
 
 _WIDE = 256
 """With more dimensions than this in all, steps are dear."""
@@ -42,22 +54,28 @@ class Effort(NamedTuple):
     """The steps between two scores."""
     patience: int
     """The rounds in which a gain must come."""
-    haste: float
-    """The factor on `tol`."""
-    boldness: float
-    """The factor on the learning rate."""
+    tol_factor: float
+    rate_factor: float
     monitor_size: int
     """The points a side on which progress is measured."""
     judge_size: int
     """The points a side on which rival maps are compared."""
 
 
-_EFFORT = Effort(256, round=50, patience=2, haste=1, boldness=1, monitor_size=1024, judge_size=4096)
-_EFFORT_IF_WIDE = Effort(64, round=20, patience=1, haste=8, boldness=2.5, monitor_size=512, judge_size=512)
+_EFFORT = Effort(256, round=50, patience=2, tol_factor=1, rate_factor=1, monitor_size=1024, judge_size=4096)
+_EFFORT_IF_WIDE = Effort(
+    64, round=20, patience=1, tol_factor=8, rate_factor=2.5, monitor_size=512, judge_size=512
+)
+
+
+def effort_for(objective: Objective) -> Effort:
+    return _EFFORT_IF_WIDE if sum(len(chart.centre) for chart in objective.charts) > _WIDE else _EFFORT
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """The user's options for training."""
+
     batch_size: int | None
     learning_rate: float
     max_iter: int
@@ -87,7 +105,7 @@ class Task:
         self.objective, self.maps, self.cuda, self.guides = objective, maps, cuda, guides
         self.frames = Frame.between(x, y), Frame.between(y, x)
         self.samplers = Sampler(x), Sampler(y)
-        self.effort = _EFFORT_IF_WIDE if len(x.centre) + len(y.centre) > _WIDE else _EFFORT
+        self.effort = effort_for(objective)
         self._samples: dict[int, tuple[Sample, Sample]] = {}
 
     def hold_to(self, plan: Plan) -> None:
@@ -114,9 +132,9 @@ class Task:
 
     @property
     def judge_size(self) -> int:
-        return (
-            self.effort.judge_size if self.objective.divergence.from_pair_sums else self.effort.monitor_size
-        )
+        """The points a side on which rival maps are compared: fewer if the divergence is dear."""
+        is_cheap = self.objective.divergence.from_pair_sums
+        return self.effort.judge_size if is_cheap else self.effort.monitor_size
 
     def within_classes(self, pair: Pair) -> Pair:
         f, g = (network.copy(np.float64) for network in pair)
@@ -136,16 +154,15 @@ class Task:
         if size not in self._samples:
             self._samples[size] = self.samplers[0].fixed(size), self.samplers[1].fixed(size)
         x, a, y, b = (place(part, cuda) for sample in self._samples[size] for part in sample)
-        return self.objective.score(
-            (pair[0].copy(dtype, cuda), pair[1].copy(dtype, cuda)), x.astype(dtype), a, y, b, true=true
-        )
+        f, g = (network.copy(dtype, cuda) for network in pair)
+        return self.objective.score((f, g), x.astype(dtype), a, y, b, true=true)
 
     def value(self, pair: Pair, size: int, *, true: bool = False) -> float:
         """The value of `terms`, with any guides."""
         # Single precision leaves an MMD uncertain by 3e-4, which matters only beside a near-perfect match.
         for dtype in np.float32, np.float64:
             terms = self.terms(pair, size, dtype, true=true)
-            if not terms.value < 1e-3 * self.objective.scale:
+            if not terms.value < _NEAR_PERFECT * self.objective.scale:
                 break
         return terms.value + self.objective.scale * sum(guide.value(h) for guide, h in zip(self.guides, pair))
 
@@ -166,8 +183,7 @@ class Training:
         self._task, self._schedule, self._rng = task, schedule, rng
         self._objective = task.objective.for_run()
         self._guides = [guide.for_steps(task.cuda) for guide in task.guides]
-        # Without a stopping rule to serve, scores are needed less often.
-        self._round = task.effort.round if schedule.tol else 5 * _EFFORT.round
+        self._round = task.effort.round if schedule.tol else _UNWATCHED_ROUND
         self._batch_size = schedule.batch_size or task.effort.batch_size
         self._replay: Callable[[], None] | None = None
         x, y = task.samplers
@@ -175,34 +191,20 @@ class Training:
         dims = x.whole.points.shape[1], y.whole.points.shape[1]
         self._couples = couples = Couples(*sizes, *dims, place(np.empty(0, dtype=np.float32), task.cuda))
         for masses, sampler in (couples.a, x), (couples.b, y):
-            masses[:] = (
-                place(sampler.whole.weights, task.cuda) if len(masses) == len(sampler) else 1 / len(masses)
-            )
+            is_whole = len(masses) == len(sampler)
+            masses[:] = place(sampler.whole.weights, task.cuda) if is_whole else 1 / len(masses)
         self._learners = (
             Learner(
-                start[0],
-                task.maps[0],
-                task.frames[0],
-                x.whole.points,
-                couples.x,
-                couples.fx,
-                self._round,
+                start[0], task.maps[0], task.frames[0], x.whole.points, couples.x, couples.fx, self._round
             ),
             Learner(
-                start[1],
-                task.maps[1],
-                task.frames[1],
-                y.whole.points,
-                couples.y,
-                couples.gy,
-                self._round,
+                start[1], task.maps[1], task.frames[1], y.whole.points, couples.y, couples.gy, self._round
             ),
         )
-        self._threaded = (
-            not task.cuda and min(size * net.layout.size for size, net in zip(sizes, start)) > 2e6
-        )
+        work = min(size * network.layout.size for size, network in zip(sizes, start))
+        self._threaded = not task.cuda and work > _THREADED_WORK
         self.steps = self._decays = self._stalls = 0
-        self.start = self.best = start
+        self.best = start
         self.history = [task.value(start, task.effort.monitor_size)]
         # The first rounds may score below a good start, so progress is measured among trained maps alone.
         self.best_value = self._mark = math.inf
@@ -215,11 +217,9 @@ class Training:
     def _rates(self, count: int) -> Array:
         steps = self.steps + np.arange(count)
         cosine = (1 + np.cos(np.pi * steps / self._schedule.max_iter)) / 2
-        return (
-            self._schedule.learning_rate
-            * self._task.effort.boldness
-            * np.minimum(np.minimum((steps + 1) / _WARM_UP, cosine), _DECAY**self._decays)
-        )
+        warm_up = (steps + 1) / _WARM_UP
+        shares = np.minimum(np.minimum(warm_up, cosine), _DECAY**self._decays)
+        return self._schedule.learning_rate * self._task.effort.rate_factor * shares
 
     def _batches(self, count: int) -> list[Array]:
         size = self._batch_size
@@ -230,18 +230,19 @@ class Training:
             for sampler in self._task.samplers
         ]
 
-    def _pulls(self) -> tuple[Array, Array]:
-        objective, c, (f, g) = self._objective, self._couples, self._learners
-        in_fx, in_gy = objective.pulls(c)
+    def _gradients(self) -> tuple[Array, Array]:
+        objective, c = self._objective, self._couples
+        f, g = self._learners
+        in_fx, in_gy = objective.gradients(c)
         if objective.cycle:
-            in_fx += g.bring_back(c.fx, lambda back: objective.returns(0, back, c.x, c.a)[1])
-            in_gy += f.bring_back(c.gy, lambda back: objective.returns(1, back, c.y, c.b)[1])
+            in_fx += g.map_extra(c.fx, lambda back: objective.cycle_error(0, back, c.x, c.a)[1])
+            in_gy += f.map_extra(c.gy, lambda back: objective.cycle_error(1, back, c.y, c.b)[1])
         for learner, guide in zip(self._learners, self._guides):
-            learner.bring_back(guide.points, guide.gradient)
+            learner.map_extra(guide.points, guide.gradient)
         return in_fx, in_gy
 
     def _step(self, *, last: bool = False) -> None:
-        deltas = self._pulls()
+        deltas = self._gradients()
 
         def turn(side: int) -> None:
             # One task learns from this batch and maps the next, so threads meet only twice a step.
@@ -271,14 +272,14 @@ class Training:
         self.history.append(value)
         if value < self.best_value:
             self.best, self.best_value = pair, value
-        if value < self._mark * (
-            1 - self._task.effort.haste * (self._schedule.tol or TOL)
-        ) and not self._task.is_negligible(value):
+        least_gain = self._task.effort.tol_factor * (self._schedule.tol or TOL)
+        if value < self._mark * (1 - least_gain) and not self._task.is_negligible(value):
             self._mark, self._stalls = value, 0
         else:
             self._stalls += 1
         if not self._schedule.tol:
             self.converged = self._stalls >= self._task.effort.patience
         elif self._stalls >= self._task.effort.patience:
-            self._decays, self._stalls = self._decays + 1, 0
+            self._decays += 1
+            self._stalls = 0
             self.converged = self._decays >= _N_DECAYS

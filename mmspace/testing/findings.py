@@ -1,31 +1,18 @@
-"""The search for a least counterexample, and its report."""
+"""What a search for counterexamples reports."""
 
-import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from hypothesis import HealthCheck, Phase, Verbosity, find, settings
-from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample
 
-from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.tasks import task_seeds
-from mmspace._runtime.types import Seed
-from mmspace.metrics.precomputed import looks_like_distances
 from mmspace.space import MetricMeasureSpace
-from mmspace.testing.strategies import is_plain_euclidean
+from mmspace.testing.blueprint import Blueprint
 
 
-def as_code(value: Any) -> str:
-    """Python that rebuilds a value, given ``import numpy as np, mmspace as mm``."""
+def _as_code(value: Any) -> str:
     if isinstance(value, MetricMeasureSpace):
-        weights = f", weights={value.weights.tolist()}" if np.ptp(value.weights) else ""
-        if is_plain_euclidean(value):
-            named = ", 'euclidean'" * looks_like_distances(value.points)
-            return f"mm.MetricMeasureSpace({value.points.tolist()}{named}{weights})"
-        return f"mm.MetricMeasureSpace.from_matrix({value.distances().tolist()}{weights})"
+        return Blueprint.of(value).code()
     return f"np.array({value.tolist()})" if isinstance(value, np.ndarray) else repr(value)
 
 
@@ -35,18 +22,41 @@ class Finding:
 
     Attributes
     ----------
-    example
-        The least counterexample, by name; empty if there was none.
-    sides
-        There, the values of the two sides of the law ``left <= right``.
+    law : str
+        The law, written as ``left <= right``.
+    example : dict
+        The least counterexample found, by name; empty if there was none.
+    sides : (float, float) or None
+        There, the values of the two sides.
+    n_cases : int
+        The cases tried, up to the first counterexample.
+    n_informative : int
+        Those of them that put the law to a test. A triangle with two equal corners does not, for example.
+    n_undefined : int
+        Those of them that were passed over, as outside the function's domain.
+
+    See Also
+    --------
+    Report : A finding for each of several laws.
+
+    Examples
+    --------
+    >>> from mmspace.testing import check_metric
+    >>> finding = check_metric("cityblock", laws=["triangle"], max_examples=50)["triangle"]
+    >>> finding.holds, finding.n_cases, finding.n_informative > 25
+    (True, 50, True)
     """
 
     law: str
     example: dict[str, Any]
     sides: tuple[float, float] | None
+    n_cases: int
+    n_informative: int
+    n_undefined: int
 
     @property
     def holds(self) -> bool:
+        """Whether no counterexample was found."""
         return self.sides is None
 
     def __bool__(self) -> bool:
@@ -55,20 +65,33 @@ class Finding:
     @property
     def code(self) -> str:
         """The counterexample, to paste after ``import numpy as np, mmspace as mm``."""
-        return "\n".join(f"{name} = {as_code(value)}" for name, value in self.example.items())
+        return "\n".join(f"{name} = {_as_code(value)}" for name, value in self.example.items())
 
     def __repr__(self) -> str:
-        if self.sides is None:
-            return f"{self.law}: held"
+        if self.sides is not None:
+            example = self.code.replace("\n", "\n    ")
+            return f"{self.law}: FAILED, as {self.sides[0]:.6g} > {self.sides[1]:.6g} for\n    {example}"
+        verdict = "held" if self.n_informative else "UNTESTED"
+        undefined = f" ({self.n_undefined} outside the domain)" if self.n_undefined else ""
         return (
-            f"{self.law}: FAILED, as {self.sides[0]:.6g} > {self.sides[1]:.6g} for\n    "
-            + self.code.replace("\n", "\n    ")
+            f"{self.law}: {verdict}, with {self.n_informative} informative cases of {self.n_cases}{undefined}"
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Mapping[str, Finding]):
-    """A `Finding` for each law, by its short name. It is true if all held."""
+    """A `Finding` for each law, by its short name. It is true if all held.
+
+    See Also
+    --------
+    check_metric, check_divergence : They return one.
+
+    Examples
+    --------
+    >>> from mmspace.testing import check_metric
+    >>> check_metric("chebyshev", laws=["symmetry"], max_examples=20)
+    symmetry, |d(x, y) - d(y, x)| <= 0: held, with ... informative cases of 20
+    """
 
     _findings: dict[str, Finding]
 
@@ -86,56 +109,8 @@ class Report(Mapping[str, Finding]):
 
     @property
     def failed(self) -> list[str]:
+        """The names of the laws that were refuted."""
         return [name for name, finding in self.items() if not finding]
 
     def __repr__(self) -> str:
         return "\n".join(f"{name}, {finding!r}" for name, finding in self.items())
-
-
-def check_inequality(
-    sides: Callable[..., tuple[float, float]],
-    examples: st.SearchStrategy[dict[str, Any]],
-    *,
-    law: str = "left <= right",
-    max_examples: int = 200,
-    tol: float = 1e-7,
-    rng: Seed = 0,
-) -> Finding:
-    """Search for the least example at which ``left, right = sides(**example)`` breaks ``left <= right``.
-
-    Parameters
-    ----------
-    examples
-        A strategy for dictionaries of arguments.
-    tol
-        The excess, times ``1 + |right|``, that is put down to rounding. A NaN breaks any law.
-
-    Examples
-    --------
-    >>> from hypothesis import strategies as st
-    >>> from mmspace.testing import check_inequality, spaces
-    >>> check_inequality(lambda X: (X.diameter(), 0.5), st.fixed_dictionaries({"X": spaces("tied")}))
-    left <= right: FAILED, as 1 > 0.5 for
-        X = mm.MetricMeasureSpace.from_matrix([[0.0, 1.0], [1.0, 0.0]])
-    """
-    check_number("tol", tol, 0)
-
-    def breaks(example: dict[str, Any]) -> bool:
-        left, right = map(float, sides(**example))
-        return not (left <= right or left <= right + tol * (1 + abs(right)))
-
-    search = settings(
-        max_examples=check_integer("max_examples", max_examples),
-        deadline=None,
-        database=None,
-        derandomize=False,
-        phases=(Phase.generate, Phase.shrink),
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
-    try:
-        example = find(examples, breaks, settings=search, random=random.Random(task_seeds(rng, 1)[0]))
-    except NoSuchExample:
-        return Finding(law, {}, None)
-    left, right = map(float, sides(**example))
-    return Finding(law, example, (left, right))

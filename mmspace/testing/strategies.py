@@ -1,6 +1,7 @@
 """Strategies. Numbers are drawn as small whole ones, so that examples shrink to something that can be read."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,64 +9,94 @@ from hypothesis import strategies as st
 
 from mmspace._runtime.checks import check_choice, check_integer, check_number
 from mmspace._runtime.types import Array
-from mmspace.metrics.euclidean import Euclidean
-from mmspace.metrics.precomputed import looks_like_distances
-from mmspace.metrics.sets import ambient_of
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.metrics.readers import Indices
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
+from mmspace.testing.blueprint import Blueprint, symmetric
 
 Space = MetricMeasureSpace
+
+KINDS = "euclidean", "tied", "graph", "tree", "ultrametric"
+seeds = st.integers(0, 999)
+
+_GRID_STEPS = 1, 1 / 8, 1 / 32, 1 / 1024
+_TURNS = (1, 0), (4 / 5, 3 / 5), (5 / 13, 12 / 13), (21 / 29, 20 / 29)
+"""Cosines and sines of angles, from Pythagorean triples."""
 
 
 def _lists(elements: st.SearchStrategy[Any], size: int) -> st.SearchStrategy[list[Any]]:
     return st.lists(elements, min_size=size, max_size=size)
 
 
-def _built(draw: st.DrawFn, maker: Callable[..., Space], data: Array, weights: Any) -> Space:
-    """Through `builds`, so that hypothesis prints the call."""
-    named = {"metric": st.just("euclidean")} if maker is Space and looks_like_distances(data) else {}
-    return draw(st.builds(maker, st.just(data.tolist()), weights=st.just(weights), **named))
+def _sizes(min_size: int, max_size: int) -> st.SearchStrategy[int]:
+    """The larger of two draws, since few laws can fail on one or two points."""
+    check_integer("max_size", max_size, check_integer("min_size", min_size))
+    return _lists(st.integers(min_size, max_size), 2).map(max)
 
 
-def _between(n: int, values: Sequence[float]) -> Array:
-    D = np.zeros((n, n))
-    D[np.tril_indices(n, -1)] = values
-    return D + D.T
+def _built(draw: st.DrawFn, blueprint: Blueprint) -> Space:
+    """Through `builds`, so that hypothesis prints a call that can be pasted."""
+    data, weights = st.just(blueprint.data.tolist()), st.just(blueprint.weights.tolist())
+    if blueprint.is_euclidean:
+        return draw(st.builds(Space, data, st.just("euclidean"), weights))
+    return draw(st.builds(Space.from_matrix, data, weights))
 
 
 def _closed(D: Array, join: Callable[[Array, Array], Array]) -> Array:
+    """The Floyd-Warshall algorithm, in which `join` makes a path's length from those of its two parts."""
     for k in range(len(D)):
         D = np.minimum(D, join(D[:, k, None], D[k]))
     return D
 
 
-@st.composite
-def _matrices(draw: st.DrawFn, kind: str, n: int) -> Array:
+def _matrix(draw: st.DrawFn, kind: str, n: int) -> Array:
     pairs = n * (n - 1) // 2
     if kind == "tied":  # Any choice of these obeys the triangle inequality.
-        return _between(n, draw(_lists(st.integers(1, 2), pairs)))
+        return symmetric(n, np.array(draw(_lists(st.integers(1, 2), pairs))))
     if kind == "tree":
         D = np.where(np.eye(n), 0, np.inf)
         for i in range(1, n):
             parent = draw(st.integers(0, i - 1))
             D[i, parent] = D[parent, i] = draw(st.integers(1, 9))
         return _closed(D, np.add)
-    return _closed(
-        _between(n, draw(_lists(st.integers(1, 12), pairs))), np.add if kind == "graph" else np.maximum
-    )
+    edges = symmetric(n, np.array(draw(_lists(st.integers(1, 12), pairs))))
+    return _closed(edges, np.add if kind == "graph" else np.maximum)
 
 
 @st.composite
 def point_sets(draw: st.DrawFn, min_size: int = 1, max_size: int = 5, dim: int | None = None) -> Array:
-    """(n, dim) arrays of distinct points, on a grid of step 1, 1/8 or 1/1024. By default `dim` is 1 to 3."""
+    """Arrays of distinct points on a grid of step 1 to 1/1024. Often the last lies midway between two others.
+
+    Parameters
+    ----------
+    min_size, max_size : int
+        Bounds on the number of points. Larger sets are likelier.
+    dim : int, optional
+        The number of columns; 1 to 3 by default.
+
+    Returns
+    -------
+    strategy of ndarray of shape (n, dim)
+
+    See Also
+    --------
+    spaces : Whole spaces.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from mmspace.testing import point_sets
+    >>> find(point_sets(dim=2), lambda points: len(points) > 2).shape
+    (3, 2)
+    """
     columns = draw(st.integers(1, 3)) if dim is None else check_integer("dim", dim)
-    coordinates = st.integers(-max(max_size, 12), max(max_size, 12))
-    rows = draw(
-        st.lists(st.tuples(*[coordinates] * columns), min_size=min_size, max_size=max_size, unique=True)
-    )
-    return np.array(rows) / draw(st.sampled_from([1, 8, 1024]))
-
-
-KINDS = "euclidean", "tied", "graph", "tree", "ultrametric"
+    least, reach = draw(_sizes(min_size, max_size)), max(max_size, 12)
+    sites = st.tuples(*[st.integers(-reach, reach)] * columns)
+    points = np.array(draw(st.lists(sites, min_size=least, max_size=max_size, unique=True)), dtype=np.float64)
+    if draw(st.booleans()) and len(points) > 2:
+        midpoint = points[:2].mean(axis=0)
+        if not (points == midpoint).all(axis=1).any():
+            points[-1] = midpoint
+    return points * draw(st.sampled_from(_GRID_STEPS))
 
 
 @st.composite
@@ -81,85 +112,176 @@ def spaces(
 
     Parameters
     ----------
-    kind
-        ``"euclidean"``, ``"tied"`` (all distances 1 or 2), ``"graph"``, ``"tree"`` or ``"ultrametric"``;
-        any by default.
-    weighted
+    kind : str, optional
+        ``"euclidean"``, ``"tied"`` (all distances 1 or 2), ``"graph"``, ``"tree"`` or ``"ultrametric"``. By default
+        it is any of them, and Euclidean a third of the time.
+    min_size, max_size : int
+        Bounds on the number of points. Larger spaces are likelier.
+    weighted : bool, optional
         Whether masses may differ; either by default.
+
+    Returns
+    -------
+    strategy of MetricMeasureSpace
+
+    See Also
+    --------
+    isometric_copies, perturbations, measures, maps : Strategies that start from a space.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from mmspace.testing import spaces
+    >>> find(spaces("tree"), lambda X: len(X) == 2).diameter()
+    1.0
     """
-    check_integer("max_size", max_size, check_integer("min_size", min_size))
-    kind = draw(st.sampled_from(KINDS)) if kind is None else check_choice("kind", kind, KINDS)
-    data = draw(
-        point_sets(min_size, max_size)
-        if kind == "euclidean"
-        else _matrices(kind, draw(st.integers(min_size, max_size)))
-    )
-    weights = (
-        draw(_lists(st.integers(1, 5), len(data)))
-        if (draw(st.booleans()) if weighted is None else weighted)
-        else None
-    )
-    return _built(draw, Space if kind == "euclidean" else Space.from_matrix, data, weights)
+    kind = draw(st.sampled_from(("euclidean", *KINDS))) if kind is None else check_choice("kind", kind, KINDS)
+    if kind == "euclidean":
+        data = draw(point_sets(min_size, max_size))
+    else:
+        data = _matrix(draw, kind, draw(_sizes(min_size, max_size)))
+    weights = np.ones(len(data), dtype=np.int64)
+    if draw(st.booleans()) if weighted is None else weighted:
+        weights = np.array(draw(_lists(st.integers(1, 5), len(data))))
+    return _built(draw, Blueprint(data, weights, kind == "euclidean"))
 
 
 @st.composite
 def measures(draw: st.DrawFn, space: Space | int, *, full_support: bool = False) -> Array:
-    """Probability vectors on a space, or on that many points."""
+    """Probability vectors: Diracs, measures on two atoms, and dense ones.
+
+    Parameters
+    ----------
+    space : MetricMeasureSpace or int
+        The space, or its number of points.
+    full_support : bool
+        Whether every mass must be positive.
+
+    Returns
+    -------
+    strategy of ndarray of shape (n,)
+
+    See Also
+    --------
+    spaces : Spaces to put them on.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from mmspace.testing import measures
+    >>> find(measures(3), lambda u: u[2] == 1)
+    array([0., 0., 1.])
+    """
     n = len(space) if isinstance(space, Space) else check_integer("space", space)
-    masses = np.array(draw(_lists(st.integers(int(full_support), 6), n)))
-    masses[0] += not masses.any()
+    n_atoms = None if full_support else draw(st.sampled_from([1, 2, None, None]))
+    if n_atoms is None:
+        masses = np.array(draw(_lists(st.integers(int(full_support), 6), n)))
+        masses[0] += not masses.any()
+    else:
+        atoms = draw(_lists(st.integers(0, n - 1), n_atoms))
+        masses = np.bincount(atoms, draw(_lists(st.integers(1, 6), n_atoms)), n)
     return masses / masses.sum()
 
 
-def maps(X: Space, Y: Space) -> st.SearchStrategy[Array]:
-    """Index maps from X to Y."""
+def maps(X: SpaceLike, Y: SpaceLike) -> st.SearchStrategy[Array]:
+    """Index maps from X to Y.
+
+    Parameters
+    ----------
+    X, Y : MetricMeasureSpace or array-like
+        The source, of n points, and the target.
+
+    Returns
+    -------
+    strategy of int ndarray of shape (n,)
+
+    See Also
+    --------
+    mmspace.check_isometry : The defects of such a map.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from mmspace.testing import maps
+    >>> find(maps([0, 1], [5, 6, 7]), lambda h: h[1] == 2)
+    array([0, 2])
+    """
     return _lists(st.integers(0, len(as_space("Y", Y)) - 1), len(as_space("X", X))).map(np.array)
 
 
-def is_plain_euclidean(space: Space) -> bool:
-    ambient = ambient_of(space.operator)
-    return isinstance(space.metric, Euclidean) and ambient is not None and ambient.factor == 1
+def _moved_rigidly(draw: st.DrawFn, points: Array) -> Array:
+    dim = points.shape[1]
+    moved = points[:, draw(st.permutations(range(dim)))] * draw(_lists(st.sampled_from([1, -1]), dim))
+    for plane in itertools.pairwise(range(dim)):
+        cosine, sine = draw(st.sampled_from(_TURNS))
+        moved[:, plane] = moved[:, plane] @ [[cosine, sine], [-sine, cosine]]
+    # A shift of the points' own size costs them no digits.
+    size = 2.0 ** np.frexp(np.abs(points).max())[1]
+    return moved + size * np.array(draw(_lists(st.integers(-2, 2), dim)))
+
+
+def copy_in_order(draw: st.DrawFn, space: Space, order: Array) -> Space:
+    """An isometric copy whose point i is the space's point ``order[i]``."""
+    copy = Blueprint.of(space).take(order)
+    if copy.is_euclidean:
+        return _built(draw, copy._replace(data=_moved_rigidly(draw, copy.data)))
+    return _built(draw, copy) if isinstance(space.reader, Indices) else space.subspace(order)
 
 
 @st.composite
-def isometric_copies(draw: st.DrawFn, space: Space) -> Space:
-    """The space with its points shuffled. A Euclidean one is also turned, reflected and moved, with no rounding."""
-    order = draw(st.permutations(range(len(as_space("space", space)))))
-    weights = space.weights[order].tolist()
-    if not is_plain_euclidean(space):
-        return _built(draw, Space.from_matrix, space.distances(order, order), weights)
-    dim = space.points.shape[1]
-    turned = space.points[np.ix_(order, draw(st.permutations(range(dim))))] * draw(
-        _lists(st.sampled_from([1, -1]), dim)
-    )
-    moved = turned + np.array(draw(_lists(st.integers(-4, 4), dim)))
-    return _built(
-        draw, Space, moved if np.array_equal(moved - moved[0], turned - turned[0]) else turned, weights
-    )
+def isometric_copies(draw: st.DrawFn, space: SpaceLike) -> Space:
+    """The space with its points shuffled. A Euclidean one is also rotated, reflected and shifted, up to rounding.
 
+    Parameters
+    ----------
+    space : MetricMeasureSpace or array-like
+        The space to copy.
 
-def perturbed(
-    space: Space, eps: float, noise: Array, *, weights: bool = False
-) -> tuple[Callable[..., Space], Array, Any]:
-    """How to build a near space, from an (n, n + d) array of numbers between -1 and 1."""
-    n = len(space)
-    masses = space.weights * (1 + weights * min(eps, 0.5) * noise[:, :n].diagonal())
-    if is_plain_euclidean(space):
-        return Space, space.points + eps / 2 * noise[:, n:] / space.points.shape[1] ** 0.5, masses.tolist()
-    # Additions between eps / 2 and eps form a metric themselves.
-    return (
-        Space.from_matrix,
-        space.distances() + _between(n, eps * (3 + noise[np.tril_indices(n, -1)]) / 4),
-        masses.tolist(),
-    )
+    Returns
+    -------
+    strategy of MetricMeasureSpace
 
+    See Also
+    --------
+    perturbations : Spaces that are only near.
 
-def noises(space: Space) -> st.SearchStrategy[Array]:
-    shape = len(space), len(space) + (space.points.shape[1] if is_plain_euclidean(space) else 0)
-    return _lists(st.integers(-2, 2), shape[0] * shape[1]).map(lambda values: np.reshape(values, shape) / 2)
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from mmspace.testing import isometric_copies
+    >>> slanted = find(isometric_copies([[0, 0], [5, 0]]), lambda Y: (Y.points[0] != Y.points[1]).all())
+    >>> round(slanted.diameter(), 9)
+    5.0
+    """
+    X = as_space("space", space)
+    return copy_in_order(draw, X, np.array(draw(st.permutations(range(len(X))))))
 
 
 @st.composite
-def perturbations(draw: st.DrawFn, space: Space, eps: float) -> Space:
-    """Spaces on the same points and masses, in which each distance is within `eps` of what it was."""
-    return _built(draw, *perturbed(space, check_number("eps", eps), draw(noises(as_space("space", space)))))
+def perturbations(draw: st.DrawFn, space: SpaceLike, eps: float) -> Space:
+    """Spaces with the same masses, in which each distance is within `eps` of what it was.
+
+    Parameters
+    ----------
+    space : MetricMeasureSpace or array-like
+        The space to perturb. A Euclidean one stays Euclidean.
+    eps : float
+        The most that a distance changes.
+
+    Returns
+    -------
+    strategy of MetricMeasureSpace
+
+    See Also
+    --------
+    isometric_copies : The same space in disguise.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from mmspace.testing import perturbations
+    >>> 1 < find(perturbations([0, 1], 0.25), lambda Y: Y.diameter() > 1).diameter() <= 1.25
+    True
+    """
+    blueprint = Blueprint.of(as_space("space", space))
+    return _built(draw, blueprint.shaken(check_number("eps", eps), draw(seeds)))

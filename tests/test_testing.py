@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -75,6 +77,15 @@ def test_the_innocent_are_not_accused(name):
     assert all(finding.n_informative >= 5 for finding in report.values())
 
 
+def test_a_solver_gets_the_benefit_of_its_bounds():
+    def loose(X, Y):
+        value = zoo.between_laws(X, Y)
+        return SimpleNamespace(value=value * (1 + len(X)), lower=value, is_exact=False)
+
+    assert check_divergence(loose, laws=["symmetry"], max_examples=20)
+    assert not check_divergence(lambda X, Y: loose(X, Y).value, laws=["symmetry"])
+
+
 def test_coordinates_are_no_property_of_a_space():
     def gap(X, u, v):
         return abs((u - v) @ X.points.reshape(len(X), -1)[:, 0])
@@ -95,7 +106,7 @@ def test_the_search_climbs():
         return 1 / (1 + abs(x - 7301) + abs(y - 4409)), 1 / 22
 
     whole = st.integers(0, 10_000)
-    assert not check_inequality(sides, st.fixed_dictionaries({"x": whole, "y": whole}), max_examples=1500)
+    assert not check_inequality(sides, st.fixed_dictionaries({"x": whole, "y": whole}), max_examples=600)
 
 
 def test_the_domain_is_asked_for():

@@ -160,6 +160,7 @@ ZOO = [
     ),
     on_spaces("laws of distance matrices", between_matrices),
     on_spaces("GH + laws of distance matrices", lambda X, Y: GH(X, Y) + between_matrices(X, Y)),
+    on_spaces("GW, with its bounds", mm.gromov_wasserstein),
     on_spaces("GH", GH, "separation"),
     on_spaces("GW^2", lambda X, Y: GW(X, Y) ** 2, "triangle"),
     on_spaces(

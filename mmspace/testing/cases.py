@@ -84,9 +84,9 @@ def pairs(draw: st.DrawFn, spaces: Spaces) -> Example:
 
 
 @st.composite
-def with_copy(draw: st.DrawFn, examples: st.SearchStrategy[Example]) -> Example:
+def with_copies(draw: st.DrawFn, examples: st.SearchStrategy[Example]) -> Example:
     example = draw(examples)
-    return example | {"copy": draw(isometric_copies(example["X"]))}
+    return example | {f"{name}_copy": draw(isometric_copies(space)) for name, space in example.items()}
 
 
 @st.composite
@@ -188,7 +188,7 @@ def indefinite_measures(draw: st.DrawFn, spaces: Spaces) -> Example:
 def with_copy_in_order(draw: st.DrawFn, examples: st.SearchStrategy[Example]) -> Example:
     example = draw(examples)
     order = np.array(draw(st.permutations(range(len(example["X"])))))
-    return example | {"copy": copy_in_order(draw, example["X"], order), "order": order}
+    return example | {"X_copy": copy_in_order(draw, example["X"], order), "order": order}
 
 
 def _flattest_triple(D: Array) -> Array:

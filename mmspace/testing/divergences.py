@@ -30,7 +30,11 @@ from mmspace.testing.search import (
 Space = MetricMeasureSpace
 Modulus: TypeAlias = Callable[[float], float] | None
 
-_DEFAULT_SPACES = {"spaces": strategies.spaces(max_size=4), "measures": strategies.spaces(max_size=8)}
+_DEFAULT_SPACES = {
+    # Exact solvers between spaces are slow, so few of these have four points.
+    "spaces": strategies.spaces(min_size=2, max_size=3) | strategies.spaces(max_size=4),
+    "measures": strategies.spaces(max_size=8),
+}
 _TIED_FIVES = strategies.spaces("tied", min_size=5, max_size=5, weighted=False)
 """The smallest uniform spaces that the lists of their points' distances do not tell apart."""
 
@@ -65,7 +69,7 @@ class _Judge:
 
     def separated(self, value: float, spaces: list[Space], differ: Callable[[], bool]) -> Outcome:
         if not abs(value) <= _ZERO * self.rounding.typical:
-            return Outcome(0, 0, 0, True)
+            return Outcome(0, 0, abs(value) / 2, True)
         distances = np.concatenate([X.distances().ravel() for X in spaces])
         is_resolved = distances[distances > 0].min(initial=np.inf) >= _RESOLUTION * self.typical_diameter
         return Outcome(1, not (is_resolved and differ()), 0, False)
@@ -84,6 +88,36 @@ class _Judge:
 
     def _is_sizeable(self, value: float) -> bool:
         return self.rounding.slack() < abs(value) < math.inf
+
+
+@dataclass
+class _Divergence:
+    """The user's function. It adds up how far its results say that they may lie above their minima."""
+
+    function: Callable[..., Any]
+    doubt: float = 0.0
+
+    def __call__(self, *arguments: Any) -> float:
+        try:
+            # Copies, so that a function that writes to its measures spoils no other call.
+            result = self.function(*(a.copy() if isinstance(a, np.ndarray) else a for a in arguments))
+        except ValueError as error:
+            raise Undefined(error) from error
+        value = value_of(result)
+        if not getattr(result, "is_exact", True):
+            self.doubt += _apart(value, getattr(result, "lower", value))
+        return value
+
+    def given_the_doubt(self, law: Law) -> Law:
+        """The law, broken only by more than the solver's own bounds can explain."""
+
+        def evaluate(**example: Any) -> Outcome:
+            self.doubt = 0.0
+            left, right, slack, is_informative = law.evaluate(**example)
+            # One value may stand on both sides.
+            return Outcome(left, right, slack + 2 * self.doubt, is_informative and self.doubt <= slack)
+
+        return law._replace(evaluate=evaluate)
 
 
 def _are_not_isomorphic(X: Space, Y: Space) -> bool:
@@ -112,9 +146,9 @@ def _laws_on_spaces(
     return {
         "non-negativity": Law("0 <= D(X, Y)", lambda X, Y: judge.non_negative(D(X, Y)), pairs),
         "identity": Law(
-            "|D(X, copy)| <= 0",
-            lambda X, copy: judge.zero(D(X, copy), X),
-            cases.with_copy(st.fixed_dictionaries({"X": spaces})),
+            "|D(X, X_copy)| <= 0",
+            lambda X, X_copy: judge.zero(D(X, X_copy), X),
+            cases.with_copies(st.fixed_dictionaries({"X": spaces})),
         ),
         "separation": Law(
             "[D(X, Y) = 0] <= [X and Y are isomorphic]",
@@ -122,9 +156,9 @@ def _laws_on_spaces(
             lookalikes,
         ),
         "invariance": Law(
-            "|D(X, Y) - D(copy, Y)| + |D(Y, X) - D(Y, copy)| <= 0",
-            lambda X, Y, copy: _summed(judge.equal(D(X, Y), D(copy, Y)), judge.equal(D(Y, X), D(Y, copy))),
-            cases.with_copy(pairs),
+            "|D(X, Y) - D(X_copy, Y_copy)| <= 0",
+            lambda X, Y, X_copy, Y_copy: judge.equal(D(X, Y), D(X_copy, Y_copy)),
+            cases.with_copies(pairs),
         ),
         "symmetry": Law("|D(X, Y) - D(Y, X)| <= 0", lambda X, Y: judge.equal(D(X, Y), D(Y, X)), pairs),
         "triangle": Law(
@@ -136,20 +170,11 @@ def _laws_on_spaces(
     }
 
 
-def _summed(first: Outcome, second: Outcome) -> Outcome:
-    return Outcome(
-        first.left + second.left,
-        first.right + second.right,
-        first.slack + second.slack,
-        first.is_informative or second.is_informative,
-    )
-
-
 def _laws_on_measures(
     D: Callable[..., float], judge: _Judge, spaces: cases.Spaces, modulus: Modulus
 ) -> dict[str, Law]:
-    def invariance(X: Space, u: Array, v: Array, copy: Space, order: Array) -> Outcome:
-        return judge.equal(D(X, u, v), D(copy, u[order], v[order]))
+    def invariance(X: Space, u: Array, v: Array, X_copy: Space, order: Array) -> Outcome:
+        return judge.equal(D(X, u, v), D(X_copy, u[order], v[order]))
 
     def separation(X: Space, u: Array, v: Array) -> Outcome:
         merged = X.operator.copies()
@@ -181,7 +206,7 @@ def _laws_on_measures(
         ),
         "separation": Law("[D(X, u, v) = 0] <= [u = v]", separation, pairs | cases.alike_measures(spaces)),
         "invariance": Law(
-            "|D(X, u, v) - D(copy, u[order], v[order])| <= 0", invariance, cases.with_copy_in_order(pairs)
+            "|D(X, u, v) - D(X_copy, u[order], v[order])| <= 0", invariance, cases.with_copy_in_order(pairs)
         ),
         "symmetry": Law(
             "|D(X, u, v) - D(X, v, u)| <= 0", lambda X, u, v: judge.equal(D(X, u, v), D(X, v, u)), pairs
@@ -234,7 +259,8 @@ def check_divergence(
     ----------
     divergence : callable
         It returns a number, or a result with a `value`. A case for which it raises `ValueError` is passed over, and
-        counted. An inexact solver will break laws that its minimum obeys.
+        counted. A result that is not exact is given the benefit of its `lower` bound. A bare number is not, so
+        that of an inexact solver will break laws that its minimum obeys.
     spaces : hypothesis strategy, optional
         The spaces from which cases are made, by rescaling, reweighting and adding or removing points. By default the
         cases have up to 5 points, and measures are put on spaces of up to 8.
@@ -275,16 +301,7 @@ def check_divergence(
         raise ValueError(f"divergence and modulus must be functions; got {divergence!r} and {modulus!r}.")
     check_number("tol", tol, 0)
 
-    def D(*arguments: Any) -> float:
-        try:
-            # Copies, so that a function that writes to its measures spoils no other call.
-            result = divergence(*(a.copy() if isinstance(a, np.ndarray) else a for a in arguments))
-        except ValueError as error:
-            raise Undefined(error) from error
-        return value_of(result)
-
-    search = Search(max_examples, rng)
+    D, search = _Divergence(divergence), Search(max_examples, rng)
     judge = _calibrated(D, search.pilot((cases.pairs if on_spaces else cases.measure_pairs)(spaces)), tol)
-    return search.report(
-        (_laws_on_spaces if on_spaces else _laws_on_measures)(D, judge, spaces, modulus), laws
-    )
+    known = (_laws_on_spaces if on_spaces else _laws_on_measures)(D, judge, spaces, modulus)
+    return search.report({name: D.given_the_doubt(law) for name, law in known.items()}, laws)

@@ -1,6 +1,7 @@
 """Strategies. Numbers are drawn as small whole ones, so that examples shrink to something that can be read."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -28,9 +29,12 @@ def _lists(elements: st.SearchStrategy[Any], size: int) -> st.SearchStrategy[lis
 
 
 def _sizes(min_size: int, max_size: int) -> st.SearchStrategy[int]:
-    """The larger of two draws, since few laws can fail on one or two points."""
+    """Larger sizes are likelier, since few laws can fail on one or two points.
+
+    Callers draw the numbers for `max_size` points and use the first. Then a size shrinks with the rest unchanged.
+    """
     check_integer("max_size", max_size, check_integer("min_size", min_size))
-    return _lists(st.integers(min_size, max_size), 2).map(max)
+    return st.integers(0, (max_size - min_size + 1) ** 2 - 1).map(lambda k: min_size + math.isqrt(k))
 
 
 def _built(draw: st.DrawFn, blueprint: Blueprint) -> Space:
@@ -89,9 +93,11 @@ def point_sets(draw: st.DrawFn, min_size: int = 1, max_size: int = 5, dim: int |
     (3, 2)
     """
     columns = draw(st.integers(1, 3)) if dim is None else check_integer("dim", dim)
-    least, reach = draw(_sizes(min_size, max_size)), max(max_size, 12)
+    n, reach = draw(_sizes(min_size, max_size)), max(max_size, 12)
     sites = st.tuples(*[st.integers(-reach, reach)] * columns)
-    points = np.array(draw(st.lists(sites, min_size=least, max_size=max_size, unique=True)), dtype=np.float64)
+    points = np.array(
+        draw(st.lists(sites, min_size=max_size, max_size=max_size, unique=True))[:n], dtype=np.float64
+    )
     if draw(st.booleans()) and len(points) > 2:
         midpoint = points[:2].mean(axis=0)
         if not (points == midpoint).all(axis=1).any():
@@ -139,10 +145,11 @@ def spaces(
     if kind == "euclidean":
         data = draw(point_sets(min_size, max_size))
     else:
-        data = _matrix(draw, kind, draw(_sizes(min_size, max_size)))
+        n = draw(_sizes(min_size, max_size))
+        data = _matrix(draw, kind, max_size)[:n, :n]
     weights = np.ones(len(data), dtype=np.int64)
     if draw(st.booleans()) if weighted is None else weighted:
-        weights = np.array(draw(_lists(st.integers(1, 5), len(data))))
+        weights = np.array(draw(_lists(st.integers(1, 5), max_size))[: len(data)])
     return _built(draw, Blueprint(data, weights, kind == "euclidean"))
 
 

@@ -163,7 +163,7 @@ def test_ubgm_breaks_the_triangle_inequality():
     ("solver", "failed"), [(mm.bgm, ["continuity"]), (mm.gromov_hausdorff, ["separation"])]
 )
 def test_what_the_solvers_lack(solver, failed):
-    assert check_divergence(solver, max_examples=20).failed == failed
+    assert check_divergence(solver, laws=["separation", "continuity"], max_examples=40).failed == failed
 
 
 def test_the_mmd_is_a_metric_whose_modulus_is_a_root():

@@ -77,10 +77,14 @@ def _relative(draw: st.DrawFn, X: Space) -> Space:
 
 
 @st.composite
-def pairs(draw: st.DrawFn, spaces: Spaces) -> Example:
-    """Two spaces, independent or related."""
+def related_pairs(draw: st.DrawFn, spaces: Spaces) -> Example:
     X = draw(spaces)
-    return {"X": X, "Y": _relative(draw, X) if draw(st.booleans()) else draw(spaces)}
+    return {"X": X, "Y": _relative(draw, X)}
+
+
+def pairs(spaces: Spaces) -> st.SearchStrategy[Example]:
+    """Two spaces, independent or related."""
+    return st.tuples(spaces, spaces).map(lambda pair: dict(zip("XY", pair))) | related_pairs(spaces)
 
 
 @st.composite
@@ -97,7 +101,7 @@ def triangles(draw: st.DrawFn, spaces: Spaces) -> Example:
         case "independent":
             Y, Z = draw(spaces), draw(spaces)
         case "shrink":
-            Y, Z = _scaled(X, 1 / 2), Blueprint.of(X).take(X.weights.argmax(keepdims=True)).build()
+            Y, Z = _scaled(X, 1 / 2), Blueprint.of(X).take(np.array([X.weights.argmax()])).build()
         case "grow":
             step = draw(_STEPS)
             Y, Z = _scaled(X, 1 + step), _scaled(X, 1 + 2 * step)

@@ -128,7 +128,7 @@ def _laws_on_spaces(
     D: Callable[..., float], judge: _Judge, spaces: cases.Spaces, modulus: Modulus
 ) -> dict[str, Law]:
     pairs = cases.pairs(spaces)
-    lookalikes = pairs | cases.homometric_pairs(spaces)
+    lookalikes = pairs | cases.related_pairs(spaces) | cases.homometric_pairs(spaces)
     if spaces is _DEFAULT_SPACES["spaces"]:
         lookalikes |= cases.homometric_pairs(_TIED_FIVES)
     if modulus is None:

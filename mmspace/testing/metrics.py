@@ -66,7 +66,7 @@ def _laws(
 
     def separation(points: Array) -> Outcome:
         differ = np.array([[not np.array_equal(x, y) for y in points] for x in points])
-        return Outcome(np.count_nonzero(differ & (distances(points) == 0)), 0, 0, differ.any())
+        return Outcome(int((differ & (distances(points) == 0)).sum()), 0, 0, bool(differ.any()))
 
     def equal(D: Array, other: Array) -> Outcome:
         gaps = np.subtract(D, other, out=np.zeros_like(D), where=other != D)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import integrate, stats
 from scipy.special import erfi
 
 import mmspace as mm
@@ -62,3 +63,24 @@ def test_the_swiss_roll_is_isometric_to_its_sheet():
 def test_the_nonuniform_circle_has_its_density():
     angles = np.arctan2(*datasets.nonuniform_circle(100_000, 0, amplitude=0.8, n_modes=3).T[::-1])
     assert_allclose([np.cos(k * angles).mean() for k in (1, 3, 6)], [0, 0.4, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("alpha", [1, 1.5, 3])
+def test_the_gaussian_line_integrates_its_density(alpha):
+    X = datasets.gaussian_line(5, alpha=alpha, reach=2.5)
+    lengths = [integrate.quad(lambda x: stats.norm.pdf(x) ** (1 - alpha), -3, y)[0] for y in range(-2, 3)]
+    assert_allclose(X.distances_to([-3])[0], lengths)
+    assert_allclose(X.distances([0])[0], np.subtract(lengths, lengths[0]))
+    with pytest.raises(ValueError, match="too large"):
+        datasets.gaussian_line(5, alpha=alpha + 1, reach=100)
+
+
+def test_the_gaussian_has_a_first_moment_only_below_alpha_2():
+    def moment(alpha, reach):
+        X = datasets.gaussian_line(4001, alpha=alpha, reach=reach)
+        return X.distances([2000])[0] @ X.weights
+
+    expected = (2 * np.pi) ** 0.25 * np.sqrt(2 / np.pi) * np.arctanh(0.5**0.5) / 0.5**0.5
+    assert moment(1.5, 8) == pytest.approx(expected, rel=1e-4)
+    # At alpha = 2 the integrand falls as 1 / |x|, on each side.
+    assert moment(2, 24) - moment(2, 12) == pytest.approx(2 * np.log(2), rel=0.01)

@@ -20,6 +20,41 @@ def test_bands_cover_and_the_rate_is_found():
         studies.convergence(lambda n, rng: np.nan if n == 5 else 1, [4, 5])
 
 
+def test_no_rate_is_fitted_through_a_floor():
+    with pytest.warns(UserWarning, match=r"leaves out the sizes \[100\]"):
+        rounded = studies.convergence(lambda n, rng: round(1 / n, 1), [1, 10, 100])
+    with pytest.warns(UserWarning, match=r"\[100, 1000\]"):
+        floored = studies.convergence(lambda n, rng: max(1 / n, 0.02), [1, 10, 100, 1000], floor=0.025)
+    assert (rounded.rate, floored.rate) == pytest.approx((-1, -1))
+    assert plot.study(floored).get_legend_handles_labels()[1][1:] == ["not fitted", "floor"]
+
+
+def test_a_band_is_cut_only_at_0_and_says_so():
+    wide = studies.Study(*np.array([[1, 2], [1, 1]]), None, None, np.array([0.1, -1]), np.full(2, 3), None)
+    with pytest.warns(UserWarning, match=r"reaches 0 at the sizes \[2\]"):
+        ax = plot.study(wide)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].min() == 0.1
+    assert "band cut" in ax.get_legend_handles_labels()[1][1]
+
+
+def test_compare_kmeans_says_when_its_limit_is_too_coarse():
+    x = np.linspace(0.02, 1, 201)
+    with pytest.warns(UserWarning, match="center_error 0, but X is coarser .* resolution, 0.2,"):
+        mm.compare_kmeans(x, datasets.interval(5), 1)
+    fine = mm.compare_kmeans(x, datasets.interval(1001), 1)
+    assert fine.center_error == pytest.approx(0.01, abs=fine.resolution)
+
+
+def test_compare_kmeans_follows_the_policy_of_proofs(rng):
+    x = rng.random((300, 3))
+    with pytest.warns(mm.ConvergenceWarning, match="time_limit"):
+        assert not mm.compare_kmeans(x, x, 8, exact=True, time_limit=1e-9, rng=0).is_exact
+    # Any 8 of 16 equidistant points are optimal: 12,870 sets.
+    simplex = mm.MetricMeasureSpace.from_matrix(1 - np.eye(16))
+    with pytest.raises(ValueError, match="lists up to 10000 minimisers"):
+        mm.compare_kmeans(simplex, simplex, 8, exact=True)
+
+
 @pytest.mark.parametrize(
     ("length", "value"),
     [

@@ -3,22 +3,21 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, check_rng
+from mmspace._runtime.checks import check_integer, check_number, check_rng, warn
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import TIE, Array, Seed
+from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.cells import radius_of, voronoi
 from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import BOUND_UP_TO, kmeans
 from mmspace.gromov.measurements.isometry import Isometry, check_isometry, natural_map
-from mmspace.metrics.sets import distances_to_set
-from mmspace.space import MetricMeasureSpace, as_index_map, as_space
+from mmspace.metrics.sets import distances_to_set, finder_of
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_space
 
 _MOST_SETS = 10_000
 
@@ -29,18 +28,29 @@ class KMeansComparison:
 
     Attributes
     ----------
-    center_error
+    center_error : float
         The largest, over minimisers S_n of the space, of the Hausdorff distance from h(S_n) to the nearest
         minimiser of the limit.
-    cell_error
+    cell_error : float
         The largest, over cells V of those h(S_n), of the least ``max_{v in V} d(v, W)`` over cells W of the
         limit's minimisers. All cells are closed, and drawn in the limit.
-    excess
+    excess : float
         The most by which the p-th root of the cost of an h(S_n) in the limit exceeds that of the best.
-    is_exact
+    is_exact : bool
         Whether both lists of minimisers are proved complete. If not, the errors are those of the sets found.
-    centers, limit_centers
+    centers, limit_centers : list of ndarray
         The two lists, as indices into the space and into the limit.
+
+    See Also
+    --------
+    compare_kmeans : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.compare_kmeans([0.1, 0.3, 0.4], mm.datasets.interval(25), n_clusters=1)
+    >>> round(r.center_error, 9), round(r.resolution, 9)
+    (0.2, 0.04)
     """
 
     center_error: float
@@ -51,6 +61,18 @@ class KMeansComparison:
     limit_centers: list[Array] = field(repr=False)
     _check: Callable[[], Isometry] = field(repr=False)
     _optimisation_gap: float = field(repr=False)
+    _limit: MetricMeasureSpace = field(repr=False)
+
+    @functools.cached_property
+    def resolution(self) -> float:
+        """The largest distance from a point of the limit to the nearest other. It is computed when first read.
+
+        If the limit is a grid that stands for a continuum, errors are rounded to about this.
+        """
+        operator = self._limit.operator
+        points = operator.copies().first
+        distances = finder_of(operator, points).nearest(points, min(2, len(points)))[0]
+        return operator.unit.number(distances.max())
 
     @functools.cached_property
     def isometry(self) -> Isometry:
@@ -109,11 +131,22 @@ def _cell_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -
     return float(errors.max())
 
 
+def _say_if_rounded_away(r: KMeansComparison, Xn: MetricMeasureSpace, h: Array, k: int) -> None:
+    """An error of 0 means little if the map to the nearest point has merged points of the space."""
+    zeros = ["center_error"] * (r.center_error == 0) + ["cell_error"] * (r.cell_error == 0 and k > 1)
+    if zeros and len(np.unique(h)) < len(Xn.operator.copies().first):
+        warn(
+            f"compare_kmeans found {' and '.join(zeros)} 0, but X is coarser than Xn, whose points were rounded to "
+            f"it. Errors below its resolution, {r.resolution:.3g}, may not show. Use a finer X, or pass h if X is "
+            "the limit itself."
+        )
+
+
 def compare_kmeans(
-    Xn: Any,
-    X: Any,
+    Xn: SpaceLike,
+    X: SpaceLike,
     n_clusters: int,
-    h: Any = None,
+    h: ArrayLike | None = None,
     *,
     p: float = 2,
     exact: bool = False,
@@ -127,13 +160,37 @@ def compare_kmeans(
 
     Parameters
     ----------
-    h
-        The index in `X` of each point of `Xn`. By default it is the nearest point by coordinates.
-    exact
-        Whether to list all minimisers, whatever that takes. By default they are listed up to 1500 points,
-        with limited work.
-    time_limit
-        Seconds after which listing stops.
+    Xn, X : MetricMeasureSpace or array-like
+        The space, of n points, and the limit. A grid that stands for a continuum rounds the errors to its
+        `resolution`, so it must be finer than they are.
+    n_clusters : int
+        The most centres.
+    h : array-like of shape (n,), optional
+        The index in `X` of each point of `Xn`. By default it is the nearest point by coordinates. If that merges
+        points and an error is 0, there is a warning.
+    p : float
+        The power of the distances in the cost.
+    exact : bool
+        Whether to list all minimisers, of which there may be up to 10,000. By default they are listed up to 1500
+        points, with limited work.
+    time_limit : float, optional
+        Seconds after which listing stops, with a `ConvergenceWarning`.
+    rng : int, Generator or None
+        The seed of the search, where minimisers are not listed.
+
+    Returns
+    -------
+    KMeansComparison
+        The errors of the centres, of the cells and of the cost.
+
+    See Also
+    --------
+    all_kmeans : The minimisers of one space.
+    mmspace.studies.convergence : The errors' rate.
+
+    References
+    ----------
+    Groisman, Jonckheere, Serres and Sued, "k-means with learned metrics", 2026, arXiv:2603.14601.
 
     Examples
     --------
@@ -146,21 +203,26 @@ def compare_kmeans(
     Xn, X = as_space("Xn", Xn), as_space("X", X)
     k, p = check_integer("n_clusters", n_clusters), check_number("p", p, 1)
     deadline, generator = request.deadline, check_rng(rng)
-    h, unit = natural_map(Xn, X) if h is None else as_index_map("h", h, Xn, X), X.operator.unit
+    image = natural_map(Xn, X) if h is None else as_index_map("h", h, Xn, X)
+    unit = X.operator.unit
     with serial_blas():
         found, complete, gap = _minimisers(Xn, k, p, exact, deadline, generator)
         true, also_complete, _ = _minimisers(X, k, p, exact, deadline, generator)
         request.conclude(
             complete and also_complete, f"lists up to {_MOST_SETS} minimisers, and there are more"
         )
-        mapped = [np.unique(h[S]) for S in found]
-        return KMeansComparison(
+        mapped = [np.unique(image[S]) for S in found]
+        result = KMeansComparison(
             unit.number(_center_error(X, mapped, true)),
             unit.number(_cell_error(X, mapped, true)) if k > 1 else 0.0,
             max(max(radius_of(X, S, p) for S in mapped) - radius_of(X, true[0], p), 0.0),
             complete and also_complete,
             found,
             true,
-            functools.partial(check_isometry, Xn, X, h, p=p),
+            functools.partial(check_isometry, Xn, X, image, p=p),
             gap,
+            X,
         )
+        if h is None:
+            _say_if_rounded_away(result, Xn, image, k)
+    return result

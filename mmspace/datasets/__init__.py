@@ -7,7 +7,7 @@ from mmspace.datasets.percolation import (
     percolation_ball,
     time_constant,
 )
-from mmspace.datasets.reference import circle, flat_torus, interval, sphere
+from mmspace.datasets.reference import circle, flat_torus, gaussian_line, interval, sphere
 from mmspace.datasets.samplers import SwissRoll, nonuniform_circle, swiss_roll, uniform_sphere
 from mmspace.datasets.shapes import heart, random_isometry, uniform_on
 
@@ -17,6 +17,7 @@ __all__ = [
     "TimeConstant",
     "circle",
     "flat_torus",
+    "gaussian_line",
     "heart",
     "interval",
     "limit_shape",

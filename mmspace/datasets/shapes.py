@@ -17,6 +17,25 @@ def uniform_on(
 ) -> Array:
     """`n` uniform points of the part of the box from `low` to `high` where ``inside(points)`` is true.
 
+    Parameters
+    ----------
+    inside : callable
+        From an (m, d) array to m booleans.
+    low, high : array-like of shape (d,)
+        Opposite corners of the box.
+    n : int
+        The number of points.
+    rng : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    ndarray of shape (n, d)
+
+    See Also
+    --------
+    heart : One such shape.
+
     Examples
     --------
     >>> from mmspace import datasets
@@ -37,7 +56,29 @@ def uniform_on(
 
 
 def heart(n: int, rng: Seed = None) -> Array:
-    """`n` uniform points of the filled heart ``(x**2 + y**2 - 1)**3 <= x**2 y**3``, which has one mirror."""
+    """`n` uniform points of the filled heart ``(x**2 + y**2 - 1)**3 <= x**2 y**3``, which has one mirror.
+
+    Parameters
+    ----------
+    n : int
+        The number of points.
+    rng : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    ndarray of shape (n, 2)
+
+    See Also
+    --------
+    uniform_on : Any other shape.
+
+    Examples
+    --------
+    >>> from mmspace import datasets
+    >>> datasets.heart(100, rng=0).shape
+    (100, 2)
+    """
 
     def inside(points: Array) -> Array:
         x, y = points.T
@@ -47,7 +88,29 @@ def heart(n: int, rng: Seed = None) -> Array:
 
 
 def random_isometry(n_in: int, n_out: int | None = None, rng: Seed = None) -> Array:
-    """A uniformly random (n_in, n_out) matrix Q for which ``x @ Q`` keeps distances. It may reflect."""
+    """A uniformly random (n_in, n_out) matrix Q for which ``x @ Q`` keeps distances. It may reflect.
+
+    Parameters
+    ----------
+    n_in, n_out : int
+        The dimensions from and to. The second is at least the first, and by default the same.
+    rng : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    ndarray of shape (n_in, n_out)
+
+    See Also
+    --------
+    mmspace.testing.isometric_copies : Copies of a whole space.
+
+    Examples
+    --------
+    >>> from mmspace import datasets
+    >>> (datasets.random_isometry(2, 5, rng=0) ** 2).sum(axis=1)
+    array([1., 1.])
+    """
     n_out = check_integer("n_out", n_in if n_out is None else n_out, check_integer("n_in", n_in))
     q, r = np.linalg.qr(check_rng(rng).normal(size=(n_out, n_in)))
     return (q * np.sign(r.diagonal())).T

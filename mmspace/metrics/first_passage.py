@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,18 @@ from mmspace.paths.lattice import Environment
 _CRITICAL = {1: 1.0, 2: 0.5, 3: 0.2488, 4: 0.1601, 5: 0.1182, 6: 0.0942}
 
 
+class _Frozen(Protocol):
+    def ppf(self, q: Array) -> Array: ...
+
+
+class _RandomVariable(Protocol):
+    def icdf(self, p: Array) -> Array: ...
+
+
+PassageTimes: TypeAlias = float | _Frozen | _RandomVariable
+"""A constant, or a distribution of `scipy.stats` in either of its interfaces."""
+
+
 @dataclass(frozen=True)
 class FirstPassage(Metric):
     """The least total time of a path in Z^d whose edges have independent random times.
@@ -31,12 +43,16 @@ class FirstPassage(Metric):
 
     Parameters
     ----------
-    passage_times
+    passage_times : frozen scipy.stats distribution or float
         The law of an edge's time: a frozen `scipy.stats` distribution on [0, inf), or a constant.
-    rng
+    rng : int, Generator or None
         A seed or a generator. It is drawn from once, and the field then holds the environment's seed.
-    spacing
+    spacing : float
         The points are sites times this, and the distances are times times this.
+
+    See Also
+    --------
+    percolation_ball : The sites reached by a given time, under this metric.
 
     Examples
     --------
@@ -45,7 +61,7 @@ class FirstPassage(Metric):
     1.5
     """
 
-    passage_times: Any
+    passage_times: PassageTimes
     rng: Seed = None
     _: KW_ONLY
     spacing: float = 1.0

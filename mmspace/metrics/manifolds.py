@@ -71,7 +71,23 @@ def _norm(vectors: Array) -> Array:
 
 @dataclass(frozen=True)
 class Interval(Manifold):
-    """The distance ``|x - y|`` on the segment from 0 to `length`."""
+    """The distance ``|x - y|`` on the segment from 0 to `length`.
+
+    Parameters
+    ----------
+    length : float
+        The segment's length. Points off it are refused.
+
+    See Also
+    --------
+    mmspace.datasets.interval : An even grid on it.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MetricMeasureSpace([0.5, 2], metric=mm.Interval(2)).diameter()
+    1.5
+    """
 
     length: float = 1.0
 
@@ -107,8 +123,12 @@ class Spherical(Manifold):
 
     Parameters
     ----------
-    directions
+    directions : bool
         Whether to take vectors of any lengths, of which only the directions count.
+
+    See Also
+    --------
+    mmspace.datasets.circle, mmspace.datasets.sphere : Even grids on them.
 
     Examples
     --------
@@ -163,7 +183,23 @@ class Spherical(Manifold):
 
 @dataclass(frozen=True)
 class FlatTorus(Manifold):
-    """The Euclidean distance with every coordinate taken modulo `period`."""
+    """The Euclidean distance with every coordinate taken modulo `period`.
+
+    Parameters
+    ----------
+    period : float
+        The length of each circle.
+
+    See Also
+    --------
+    mmspace.datasets.flat_torus : An even grid on it.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MetricMeasureSpace([[0, 1], [0, 7]], metric=mm.FlatTorus(8)).diameter()
+    2.0
+    """
 
     period: float = 1.0
 

@@ -1,4 +1,4 @@
-"""The population Fermat distance of a density on a reference manifold."""
+"""The population Fermat distance of a density on a reference manifold, and of the Gaussian on the line."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,14 +31,23 @@ class PopulationFermat(Metric):
 
     Parameters
     ----------
-    manifold
+    manifold : Manifold
         `Interval`, `Spherical` or `FlatTorus`.
-    density
+    density : callable
         A positive function from an (m, d) array of points to m values. It is normalised to integrate to 1.
-    alpha
+    alpha : float
         At least 1.
-    n_grid
+    n_grid : int
         The grid's nodes, in two dimensions or more.
+
+    See Also
+    --------
+    Fermat : The distance learned on a sample.
+    mmspace.datasets.gaussian_line : The Gaussian on the whole line, in closed form.
+
+    References
+    ----------
+    Groisman, Jonckheere, Serres and Sued, "k-means with learned metrics", 2026, section 3.2.
 
     Examples
     --------
@@ -120,6 +129,54 @@ class _OnCurve(Operator):
 
     def block_to(self, new_points: Array, cols: Array) -> Array:
         return self._straight.block_to(self._straightened(self._metric.manifold.canonical(new_points)), cols)
+
+
+@dataclass(frozen=True)
+class GaussianFermat(Metric):
+    """The population Fermat distance ``|T(x) - T(y)|`` of the standard Gaussian on the line.
+
+    With b = alpha - 1, ``T(x) = (2 pi)^(b / 2) sqrt(pi / (2 b)) erfi(x sqrt(b / 2))``.
+    """
+
+    alpha: float
+
+    def __post_init__(self) -> None:
+        check_number("alpha", self.alpha, 1)
+
+    def straightened(self, points: Array) -> Array:
+        from scipy.special import erfi
+
+        if points.shape[1] != 1:
+            raise ValueError(f"points must lie on a line; got shape {points.shape}.")
+        if not (b := self.alpha - 1):
+            return points
+        with np.errstate(over="ignore"):
+            values = np.power(2 * np.pi, b / 2) * np.sqrt(np.pi / (2 * b)) * erfi(points * np.sqrt(b / 2))
+        if not np.abs(values).max(initial=0) < np.finfo(float).max / 2:
+            raise ValueError(
+                f"At alpha={self.alpha:g}, the distance from 0 to {np.abs(points).max():g} is too large for float64."
+            )
+        return values
+
+    def fit(self, points: Array) -> Operator:
+        return _OnLine(points, self)
+
+
+class _OnLine(Operator):
+    obeys_triangle = True
+
+    def __init__(self, points: Array, metric: GaussianFermat) -> None:
+        super().__init__(points)
+        self._metric, self._straight = metric, metric.straightened(points)
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        return np.abs(self._straight[rows] - self._straight[cols].T)
+
+    def block_to(self, new_points: Array, cols: Array) -> Array:
+        return np.abs(self._metric.straightened(new_points) - self._straight[cols].T)
+
+    def coordinates(self) -> Array:
+        return self._straight.copy()
 
 
 class _OnGrid(PathOperator):

@@ -3,13 +3,12 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_choice, check_number
 from mmspace._runtime.inputs import as_points
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace.metrics.population import density_at
 
 
@@ -19,13 +18,17 @@ class Curvature:
 
     Attributes
     ----------
-    is_nonpositive
+    is_nonpositive : bool
         Whether none is above 0 by more than the differences' error. On a complete, simply connected manifold, that
         at every point makes the population's Fréchet mean unique.
-    value, point, plane
+    value, point, plane : float, ndarray of shape (d,) and ndarray of shape (2, d)
         The largest, where it is, and two orthonormal rows that span its plane.
-    values
+    values : ndarray of shape (n,)
         One for each point.
+
+    See Also
+    --------
+    fermat_curvature : It returns one.
     """
 
     is_nonpositive: bool
@@ -49,7 +52,7 @@ def _derivatives(function: Callable[[Array], Array], dim: int, h: float) -> tupl
 
 def fermat_curvature(
     density: Callable[[Array], Array],
-    points: Any,
+    points: ArrayLike,
     alpha: float = 3,
     *,
     manifold: str = "flat",
@@ -65,14 +68,29 @@ def fermat_curvature(
 
     Parameters
     ----------
-    density
+    density : callable
         A function from an (m, d) array of points to m positive values.
-    points
+    points : array-like of shape (n, d)
         Where to look.
-    manifold
+    alpha : float
+        The Fermat exponent, at least 1.
+    manifold : {"flat", "sphere"}
         ``"flat"``, with K = 0, or the unit ``"sphere"``, with K = 1.
-    step
+    step : float, optional
         That of the differences. The default is a thousandth of the points' spread.
+
+    Returns
+    -------
+    Curvature
+        The largest sectional curvature at each point, and the verdict.
+
+    See Also
+    --------
+    mmspace.PopulationFermat : The distance itself.
+
+    References
+    ----------
+    Groisman, Jonckheere, Serres and Sued, "k-means with learned metrics", 2026, Theorem 3.7.
 
     Examples
     --------

@@ -1,22 +1,45 @@
 """A sample's estimate of the Laplace-Beltrami operator."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.inputs import as_floats, as_new_points, as_points, column_names
 from mmspace._runtime.threads import parallel_map, row_spans, serial_blas
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace.kernels.squared import Targets
 
 
-def smoothed_laplacian(points: Any, function: Callable[[Array], Array], at: Any, eps: float) -> Array:
+def smoothed_laplacian(
+    points: ArrayLike, function: Callable[[Array], Array], at: ArrayLike, eps: float
+) -> Array:
     """``(2 / eps) sum_i k(X_i, x) / sum_{j != i} k(X_i, X_j) (phi(X_i) - phi(x))`` at each point x of `at`.
 
-    Here ``k = exp(-r^2 / (2 eps))``, and phi is `function`, from an (m, d) array to m values. This is equation 3.7 of
-    Groisman, Jonckheere, Serres and Sued (2026), with the factor for which it tends to the Laplacian of phi.
+    Here ``k = exp(-r^2 / (2 eps))``. The factor is that for which the sum tends to the Laplacian of phi.
+
+    Parameters
+    ----------
+    points : array-like of shape (n, d)
+        The sample X.
+    function : callable
+        phi, from an (m, d) array to m values.
+    at : array-like of shape (m, d)
+        Where to estimate.
+    eps : float
+        The kernel's variance.
+
+    Returns
+    -------
+    ndarray of shape (m,)
+
+    See Also
+    --------
+    mmspace.Diffusion : The distance from a graph Laplacian's eigenvectors.
+
+    References
+    ----------
+    Groisman, Jonckheere, Serres and Sued, "k-means with learned metrics", 2026, equation 3.7.
 
     Examples
     --------

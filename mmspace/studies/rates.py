@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.checks import check_integer, check_number, warn
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import Array, Seed
 from mmspace.studies.pairs import value_of
@@ -20,13 +20,29 @@ class Study:
 
     Attributes
     ----------
-    values
-        One row a size, one column a repetition.
-    low, high
+    sizes, means : ndarray of shape (k,)
+        The sizes, in increasing order, and the mean at each.
+    rate : float or None
+        The least-squares slope of log mean against log size. It is None unless two means are above `floor`.
+    rate_interval : (float, float) or None
+        Its confidence interval, which allows for sampling error but not for a law that is no power.
+    low, high : ndarray of shape (k,)
         Student's confidence band for each mean.
-    rate, rate_interval
-        The least-squares slope of log mean against log size, and its confidence interval, which allows for
-        sampling error but not for a law that is no power. Both are None unless two sizes have positive means.
+    values : ndarray of shape (k, n_repeats)
+        Every value.
+    floor : float
+        Means at or below it were left out of the fit.
+
+    See Also
+    --------
+    convergence : It returns one.
+    mmspace.plot.study : Its picture.
+
+    Examples
+    --------
+    >>> from mmspace import studies
+    >>> studies.convergence(lambda n, rng: 1 / n, [1, 2, 4]).means
+    array([1.  , 0.5 , 0.25])
     """
 
     sizes: Array
@@ -36,6 +52,7 @@ class Study:
     low: Array = field(repr=False)
     high: Array = field(repr=False)
     values: Array = field(repr=False)
+    floor: float = field(default=0.0, repr=False)
 
 
 def _run(quantity: Callable[[int, np.random.Generator], Any], size: int, seed: int) -> float:
@@ -45,11 +62,21 @@ def _run(quantity: Callable[[int, np.random.Generator], Any], size: int, seed: i
     return value
 
 
+def _power_law(sizes: Array, means: Array, margins: Array) -> tuple[float, tuple[float, float]]:
+    """The slope on logarithmic axes, and its interval by the delta method."""
+    logs = np.log(sizes)
+    leverage = (logs - logs.mean()) / (logs.var() * len(logs))
+    rate = float(leverage @ np.log(means))
+    margin = float(np.linalg.norm(leverage * margins / means))
+    return rate, (rate - margin, rate + margin)
+
+
 def convergence(
     quantity: Callable[[int, np.random.Generator], Any],
     sizes: Iterable[int],
     n_repeats: int = 10,
     *,
+    floor: float = 0,
     confidence: float = 0.95,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -59,10 +86,33 @@ def convergence(
 
     Parameters
     ----------
-    quantity
+    quantity : callable
         It returns a number, or a result with a `value`. Each call gets a generator of its own.
-    executor
+    sizes : iterable of int
+        The sizes.
+    n_repeats : int
+        The runs at each size, at least 2.
+    floor : float
+        What the quantity cannot resolve, such as the `resolution` of `compare_kmeans`. A mean at or below it is
+        left out of the fit, with a warning.
+    confidence : float
+        The level of the band and of the rate's interval.
+    rng : int, Generator or None
+        The seed.
+    executor : concurrent.futures.Executor, optional
         Where to run the calls. The result does not depend on it. A `TaskError` names them ``(n, repetition)``.
+    progress : bool, optional
+        Whether to show a bar. By default, long work shows one in terminals and notebooks.
+
+    Returns
+    -------
+    Study
+        The means, their band, and the fitted rate.
+
+    See Also
+    --------
+    mmspace.plot.study : Its picture.
+    mmspace.compare_kmeans : Errors to study.
 
     Examples
     --------
@@ -78,6 +128,7 @@ def convergence(
         raise ValueError(
             f"sizes must not be empty, and confidence must be below 1; got {counts} and {confidence!r}."
         )
+    floor = check_number("floor", floor, 0)
     names = list(itertools.product(counts, range(check_integer("n_repeats", n_repeats, 2))))
     tasks = {name: (quantity, name[0], seed) for name, seed in zip(names, task_seeds(rng, len(names)))}
     values = np.reshape(
@@ -85,13 +136,13 @@ def convergence(
     )
     means = values.mean(axis=1)
     margins = stdtrit(n_repeats - 1, (1 + confidence) / 2) * values.std(axis=1, ddof=1) / n_repeats**0.5
+    sizes, fitted = np.array(counts), means > floor
     rate = interval = None
-    if (positive := means > 0).sum() > 1:
-        logs = np.log(counts)[positive]
-        leverage = (logs - logs.mean()) / (logs.var() * len(logs))
-        rate, margin = (
-            float(leverage @ np.log(means[positive])),
-            float(np.linalg.norm(leverage * margins[positive] / means[positive])),
-        )
-        interval = rate - margin, rate + margin
-    return Study(np.array(counts), means, rate, interval, means - margins, means + margins, values)
+    if fitted.sum() > 1:
+        rate, interval = _power_law(sizes[fitted], means[fitted], margins[fitted])
+        if not fitted.all():
+            warn(
+                f"The rate leaves out the sizes {sizes[~fitted].tolist()}, whose means are not above {floor:g}. If "
+                "the quantity is rounded, as to a grid, the other means are biased too: measure it more finely."
+            )
+    return Study(sizes, means, rate, interval, means - margins, means + margins, values, floor)

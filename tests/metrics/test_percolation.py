@@ -81,8 +81,28 @@ def test_estimates():
     assert line.standard_error == pytest.approx(2 * np.sqrt(3 / 400 / 40), rel=0.3)
     assert abs(line.value - 6) < 3 * line.standard_error
     # Alm and Deijfen (2015) estimate 0.404 for exponential times.
-    assert 0.404 < mm.datasets.time_constant(stats.expon(), distance=150, rng=0).value < 0.45
+    plane = mm.datasets.time_constant(stats.expon(), rng=0)
+    assert abs(plane.value - 0.404) < 2.5 * plane.standard_error < 0.02
     assert_allclose(abs(mm.datasets.limit_shape(2, distance=20, n_repeats=2).boundary).sum(axis=1), 0.5)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_the_limit_of_constant_times_is_the_l1_ball(rng, dim):
+    directions = np.vstack([np.eye(dim)[0], rng.normal(size=(3, dim))])
+    X = mm.datasets.limit_shape(2, directions, distance=8, n_repeats=2).space(400)
+    assert len(X) == pytest.approx(400, rel=0.5)
+    assert 0.4 < abs(X.points).sum(axis=1).max() <= 0.5 + 1e-9
+    assert_allclose(X.distances(), 2 * cdist(X.points, X.points, "cityblock"), atol=1e-9)
+    assert_allclose(X.distances_to(directions), 2 * cdist(directions, X.points, "cityblock"))
+
+
+def test_balls_tend_to_the_limit_shape():
+    law = stats.uniform(1, 1)
+    limit = mm.datasets.limit_shape(law, distance=40, n_repeats=5, rng=0).space(1400)
+    small, large = (mm.compare_kmeans(mm.percolation_ball(t, law, rng=1), limit, 1) for t in (6, 30))
+    assert limit.points[large.limit_centers[0]].tolist() == [[0, 0]]
+    assert large.center_error < 0.1
+    assert large.isometry.epsilon < small.isometry.epsilon / 2
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_population_fermat_on_surfaces(rng):
 
     x = datasets.uniform_sphere(30, rng)
     X = Space(x[:25], mm.PopulationFermat(mm.Spherical(), lambda p: 1 / stretch(p), alpha=3))
-    expected = Space(moved(x), mm.Spherical()).distances()[:, :25] * 5 * np.pi
+    expected = Space(moved(x), mm.Spherical(directions=True)).distances()[:, :25] * 5 * np.pi
     assert_allclose(X.distances(), expected[:25], rtol=5e-3)
     assert_allclose(X.distances_to(x), expected, rtol=5e-3)
     flat = datasets.flat_torus(6, period=2, density=lambda p: 7.0, alpha=3)

@@ -1,5 +1,6 @@
 """Every minimiser of the k-means cost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +11,11 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ConvergenceWarning
-from mmspace.clustering.branching import Brancher
 from mmspace.clustering.cells import Cost
-from mmspace.clustering.solve import Solver, clustering_of
+from mmspace.clustering.solve import clustering_of
+from mmspace.medoids.branching import Brancher
 from mmspace.medoids.sites import MatrixSites
+from mmspace.medoids.solver import Solution, Solver
 from mmspace.space import MetricMeasureSpace, as_space
 
 
@@ -75,7 +77,7 @@ def all_kmeans(
     check_integer("max_solutions", max_solutions)
     deadline = Deadline(time_limit)
     with serial_blas(), progress_bar(None, "all_kmeans", progress) as bar:
-        result = list_minimisers(X, k, p, check_number("tol", tol, 0), max_solutions, deadline, bar)
+        result = list_minimisers(X, k, p, check_number("tol", tol, 0), max_solutions, deadline, bar.update)
     if not result.is_complete:
         limit = f"time_limit={time_limit}" if deadline.passed else f"max_solutions={max_solutions}"
         warn(f"all_kmeans stopped at {limit}, so its list is not complete.", ConvergenceWarning)
@@ -89,10 +91,10 @@ def list_minimisers(
     tol: float,
     most: int,
     deadline: Deadline,
-    bar: Any = None,
+    tick: Callable[[], Any] = lambda: None,
     most_nodes: float = np.inf,
 ) -> Minimisers:
-    solver = Solver(MatrixSites.of(X.operator, X.weights), k, p, np.random.default_rng(0), deadline)
+    solver = Solver(MatrixSites.of(X.operator, X.weights), k, p, np.random.default_rng(0), deadline, tick)
     points = solver.sites.points
 
     def run(brancher: Brancher) -> None:
@@ -101,19 +103,20 @@ def list_minimisers(
             search = solver.search()
             if len(centers := search.descend(search.seeded()).centers) == len(brancher.best):
                 brancher.offer(centers)
+        solver.relax(brancher)
         while (
-            brancher.advance()
+            brancher.is_open
             and brancher.n_nodes < most_nodes
             and (len(brancher.found) <= most or len(brancher.listed()) <= most)
         ):
-            if bar is not None:
-                bar.update()
+            brancher.advance()
+            tick()
 
-    brancher = solver.branch(solver.best_of(4, 0, bar), run, tol)
+    brancher = solver.branch(solver.best_of(4), run, tol)
     if not isinstance(brancher, Brancher):
-        only = clustering_of(X, points[brancher.centers], p, True)
+        only = clustering_of(X, Solution(points[brancher.centers]), p)
         return Minimisers([only.centers], True, [only._cost])
-    least = clustering_of(X, points[brancher.best], p, True)._cost
+    least = clustering_of(X, Solution(points[brancher.best]), p)._cost
     ratios = [
         (cost / brancher.upper, sorted(points[list(centers)].tolist())) for centers, cost in brancher.listed()
     ]

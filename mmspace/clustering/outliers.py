@@ -7,7 +7,7 @@ the ball around a point holds more than a tiny mass, so it cannot be swayed by a
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,8 +31,8 @@ _MASS_ROUNDING = 1e-9
 
 
 class Rule(Protocol):
-    core: Array
-    """A mask of the points that the first centres are fitted to."""
+    cores: list[Array]
+    """Masks of the points that first centres are fitted to. Each begins one search."""
 
     def reach(self, distances: Array) -> float:
         """How far a member can be from its centre, given each point's distance to the nearest."""
@@ -109,11 +109,12 @@ class Isolation(NamedTuple):
 class Trimmed:
     """The farthest share of the mass is left out: the trimmed k-means of Cuesta-Albertos, Gordaliza and Matrán."""
 
-    def __init__(self, X: MetricMeasureSpace, k: int, share: float) -> None:
+    def __init__(self, X: MetricMeasureSpace, k: int, share: float, given: Sequence[Array]) -> None:
         self._weights, self._kept = X.weights, 1 - share
         distinct = Distinct.of(X.operator, X.weights, massless=False)
         radii = Isolation.of(X.operator, distinct, X.weights, min(share, self._kept / (2 * k))).radii
-        self.core = radii <= self.reach(radii)
+        from_given = [X.operator.nearest(centers)[1] for centers in given]
+        self.cores = [distances <= self.reach(distances) for distances in (radii, *from_given)]
 
     def reach(self, distances: Array) -> float:
         return _quantile(distances, self._weights, self._kept) * (1 + TIE)
@@ -131,20 +132,20 @@ class Isolated:
         # A quartile withstands many outliers. A higher quantile of the rest then allows for sparser clusters.
         bulk = spacings <= _FAR * _quantile(spacings, weights, 0.75) * (1 + TIE)
         self._spacing = _quantile(spacings[bulk], weights[bulk], 0.9)
-        self.core = radii <= _FAR * self._spacing * (1 + TIE)
-        if not self.core.all():
+        core = radii <= _FAR * self._spacing * (1 + TIE)
+        if not core.all():
             # A sparse group that is much farther from the rest than its points are from each other is a cluster.
-            rest = np.flatnonzero(~self.core)
-            gaps = distances_to_set(operator, rest, np.flatnonzero(self.core & (weights > 0)))
-            self.core[rest] = _FAR * radii[rest] < gaps
-        self._weights = weights * self.core
+            rest = np.flatnonzero(~core)
+            gaps = distances_to_set(operator, rest, np.flatnonzero(core & (weights > 0)))
+            core[rest] = _FAR * radii[rest] < gaps
+        self.cores, self._weights = [core], weights * core
 
     def reach(self, distances: Array) -> float:
         usual = max(_quantile(distances, self._weights, 0.9), self._spacing)
         return max(_FAR * usual, float(distances[self._weights > 0].max()) + self._spacing) * (1 + TIE)
 
 
-def rule_for(outliers: object, X: MetricMeasureSpace, k: int) -> Rule | None:
+def rule_for(outliers: object, X: MetricMeasureSpace, k: int, given: Sequence[Array]) -> Rule | None:
     """The rule that the argument `outliers` asks for, if any."""
     if isinstance(outliers, str) and outliers == "auto":
         return Isolated(X, k)
@@ -152,4 +153,4 @@ def rule_for(outliers: object, X: MetricMeasureSpace, k: int) -> Rule | None:
         raise ValueError(
             f"outliers must be 'auto', or a share of the mass from 0 to below 1; got {outliers!r}."
         )
-    return Trimmed(X, k, float(outliers)) if outliers else None
+    return Trimmed(X, k, float(outliers), given) if outliers else None

@@ -1,49 +1,62 @@
-"""`kmeans`."""
+"""`kmeans`, and its result."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number, check_rng
-from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.powers import power_mean
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request
-from mmspace._runtime.threads import parallel_map, serial_blas
+from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
-from mmspace.clustering.branching import Brancher
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.means import search_means
 from mmspace.clustering.outliers import Rule, rule_for
-from mmspace.medoids.search import Search, common_scale
+from mmspace.medoids.effort import BOUND_UP_TO, is_worth_a_matrix
 from mmspace.medoids.sites import MatrixSites, Sites, sites_of
-from mmspace.medoids.swaps import Assignment
+from mmspace.medoids.solver import Solution, Solver
 from mmspace.metrics.sets import graph_form
-from mmspace.space import MetricMeasureSpace, as_new_points, as_some_points, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points, as_some_points, as_space
 
-BOUND_UP_TO = 1500
-_SMALLEST = 1e-150
 _MOST_REFITS = 10
+"""How often centres are fitted again because the outliers have changed."""
+_MEAN_DISTANCES, _MEAN_PATH_LENGTHS, _FEWEST_MEAN_ROWS = 1e9, 5e7, 64
+"""What is read, unasked, to prove a single centre the best."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clustering:
-    """Centres that lie in the space, and each point's.
+    """Centres that lie in the space, and the cluster of each point.
 
     Attributes
     ----------
-    centers
-        Indices into the space, in increasing order. There are fewer than were asked for if those already
+    centers : ndarray of int, shape (k,)
+        Positions in the space, in increasing order. There are fewer than were asked for if those already
         cover every point that has mass.
-    labels
+    labels : ndarray of int, shape (n,)
         The position in `centers` of each point's nearest; the first, at a tie; -1 for an outlier.
-    is_exact
-        Whether the centres are proved to be a global minimiser, to a relative 1e-10.
-    X, p
-        The space and the exponent.
+    is_exact : bool
+        Whether the centres are proved to be a global minimiser, to a relative 1e-10. With outliers, this and `lower`
+        speak of the points that are kept.
+    X : MetricMeasureSpace
+        The space.
+    p : float
+        The exponent.
+
+    See Also
+    --------
+    kmeans : Makes one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> c = mm.kmeans([0, 1, 2, 10], 2, p=1)
+    >>> c.labels, c.cost, c.lower
+    (array([0, 0, 0, 1]), 0.5, 0.5)
     """
 
     centers: Array
@@ -57,7 +70,7 @@ class Clustering:
 
     @property
     def cost(self) -> float:
-        """``sum_i w_i d(x_i, centers)^p``: an upper bound on the least cost."""
+        """``sum_i w_i d(x_i, centers)^p`` over the points that are not outliers: an upper bound on the least cost."""
         return float(self._cost)
 
     @property
@@ -65,8 +78,19 @@ class Clustering:
         """A lower bound on the least cost; 0 where none was computed."""
         return self.cost * self._lower_share
 
-    def predict(self, new_points: Any) -> Array:
-        """The label of each new point's nearest centre, or -1 if it is as far from them as the outliers are."""
+    def predict(self, new_points: ArrayLike | MetricMeasureSpace) -> Array:
+        """Put new points in the clusters.
+
+        Parameters
+        ----------
+        new_points : array-like of shape (m, d), or MetricMeasureSpace
+            Points of the same kind as the space's.
+
+        Returns
+        -------
+        ndarray of int, shape (m,)
+            The label of each one's nearest centre, or -1 beyond the distance at which outliers were marked.
+        """
         new = as_new_points("new_points", new_points, self.X)
         if not len(new):
             return self.labels[:0].copy()
@@ -78,103 +102,21 @@ class Clustering:
         return f"<Clustering: {len(self.centers)} centres, cost {self._cost} ({'exact' if self.is_exact else gap})>"
 
 
-def clustering_of(
-    X: MetricMeasureSpace, centers: Array, p: float, is_exact: bool, lower_share: float = 0.0
-) -> Clustering:
-    centers = np.sort(centers)
+def clustering_of(X: MetricMeasureSpace, solution: Solution, p: float) -> Clustering:
+    centers = np.sort(solution.centers)
     labels, distances = X.operator.nearest(centers)
     if X.operator.obeys_triangle and np.count_nonzero(distances == 0) > len(centers):
         copies = np.flatnonzero(distances == 0)  # Of a centre's copies, name the first.
         first = np.sort(copies[np.unique(labels[copies], return_index=True)[1]])
         if not np.array_equal(first, centers):
             centers, (labels, distances) = first, X.operator.nearest(first)
-    is_exact = is_exact or not distances[X.weights > 0].any()
-    return Clustering(
-        centers, labels, is_exact, X, p, Cost.of(X, distances, p), 1.0 if is_exact else lower_share
-    )
-
-
-class Solver:
-    def __init__(self, sites: Sites, k: int, p: float, rng: np.random.Generator, deadline: Deadline) -> None:
-        self.sites, self._k, self.p, self._rng, self.deadline = sites, min(k, len(sites)), p, rng, deadline
-        # At moderate powers any scale of the operator's own order will do.
-        self._scale = (
-            common_scale(sites, self._k) if p * sites.power > 2 or len(sites) <= BOUND_UP_TO else 1.0
-        )
-
-    def search(self) -> Search:
-        return Search(
-            self.sites,
-            self._k,
-            self.p,
-            self._scale,
-            np.random.default_rng(self._rng.integers(2**63)),
-            self.deadline,
-        )
-
-    def best_of(self, count: int, perturbations: int, bar: Any, given: Sequence[Array] = ()) -> Assignment:
-        def run(task: tuple[int, Search]) -> Assignment | None:
-            position, search = task
-            if position >= max(len(given), 1) and self.deadline.passed:
-                return None
-            start = np.unique(self.sites.site_of[given[position]]) if position < len(given) else ()
-            found = search.perturbed(search.descend(search.seeded(start)), perturbations)
-            if bar is not None:
-                bar.update()
-            return found
-
-        runs = parallel_map(
-            run,
-            list(enumerate(self.search() for _ in range(len(given) + count))),
-            threaded=200 < len(self.sites) <= 20_000,
-        )
-        return self._in_range(min((a for a in runs if a is not None), key=lambda a: a.total[0]))
-
-    def _in_range(self, a: Assignment) -> Assignment:
-        """At high powers a cost may underflow or overflow. The search then goes on at the scale of its solution."""
-        while not _SMALLEST < a.total[0] < 1 / _SMALLEST:
-            reach = float(a.distances[0, a.weights > 0].max())
-            if not reach or self._scale == 1 / reach:
-                break
-            self._scale = 1 / reach
-            a = self.descended_from(a.centers)
-        return a
-
-    def descended_from(self, centers: Array) -> Assignment:
-        search = self.search()
-        return search.descend(search.starting_from(centers))
-
-    def branch(
-        self, best: Assignment, run: Callable[[Brancher], None], within: float | None = None
-    ) -> Brancher | Assignment:
-        """A brancher after `run`, which begins again while it is stale; or a solution of no cost."""
-        while best.total[0]:
-            run(brancher := self._brancher(best, within))
-            if not brancher.is_stale:
-                return brancher
-            best = self._in_range(self.descended_from(brancher.best))
-        return best
-
-    def _brancher(self, start: Assignment, within: float | None = None) -> Brancher:
-        sites, search = self.sites, self.search()
-        assert isinstance(sites, MatrixSites)
-        massive = sites.weights > 0
-        with np.errstate(over="ignore", under="ignore"):
-            costs = (
-                np.minimum((sites.matrix.compress(massive, axis=1) * self._scale) ** self.p, 1e280)
-                * sites.weights[massive]
-            )
-        return Brancher(
-            costs,
-            start.centers,
-            lambda centers: search.descend(search.starting_from(centers)).centers,
-            self.deadline,
-            within,
-        )
+    is_exact = solution.is_exact or not distances[X.weights > 0].any()
+    lower_share = 1.0 if is_exact else solution.lower_share
+    return Clustering(centers, labels, is_exact, X, p, Cost.of(X, distances, p), lower_share)
 
 
 def kmeans(
-    X: Any,
+    X: SpaceLike,
     n_clusters: int,
     *,
     p: float = 2,
@@ -188,34 +130,55 @@ def kmeans(
 ) -> Clustering:
     """Choose at most `n_clusters` points of the space to minimise ``sum_i w_i d(x_i, centres)^p``.
 
-    This is the Fréchet k-means of Groisman, Jonckheere, Serres and Sued
-    (2026): k-medoids with an exponent. Massless points may be centres.
+    This is Fréchet k-means [1]_: k-medoids with an exponent, and the p-median problem at ``p=1``. Massless points may be
+    centres. The search makes the eager swaps of FasterPAM [2]_. Where the matrix is at hand, it then solves a
+    Lagrangian relaxation, which gives a lower bound and often a proof, and anneals from the relaxation's centres.
 
     Parameters
     ----------
-    X
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
         A space, or bare points under the Euclidean metric.
-    n_clusters
+    n_clusters : int
         The most centres.
-    p
+    p : float, default 2
         The exponent, at least 1.
-    init
-        Up to `n_clusters` centres to start from too, by position or label, or a `Clustering`. The result is no worse.
-    outliers
-        A share of the mass to leave out, or ``"auto"`` for the points and tiny groups that are far from everything.
-        They get the label -1 and add nothing to the cost.
-    n_init
-        The number of seeded swap searches. ``"auto"`` suits it to the size, perturbs them up to 3000 points, and up to
-        1500 points adds a Lagrangian lower bound, which often proves the answer optimal.
-    exact
-        Whether to go on to a proof, by branch and bound. That needs the whole matrix, and can take
+    init : array-like of shape (m,), or Clustering, optional
+        Up to `n_clusters` centres, by position or label, to start from as well. The result costs no more than they do
+        on the same points.
+    outliers : float or "auto", default 0
+        Points to leave out. They get the label -1, add nothing to the cost, and have no centre spent on them. A number
+        is a share of the mass, and the farthest points that fit in it are left out, as in trimmed k-means [3]_.
+        ``"auto"`` leaves out the points, and the groups of under 3% of the mass, that are several times farther from
+        the rest than is usual. It takes at least three quarters of the mass to be ordinary.
+    n_init : int or "auto", default "auto"
+        A number asks for that many seeded swap searches and nothing more. ``"auto"`` suits the work to the size.
+    exact : bool, default False
+        Whether to go on to a proof, by branch and bound and HiGHS. That needs the whole matrix, and can take
         exponential time.
-    time_limit
-        Seconds after which the best centres so far are returned, with a true lower bound.
-    rng
-        A seed or a generator. One seed gives one answer on any number of threads.
-    progress
+    time_limit : float, optional
+        Seconds to work for. Unless `n_init` is a number, the search goes on improving until it has a proof or they are
+        spent. The best centres then come back with a true lower bound and a `ConvergenceWarning`.
+    rng : int or numpy.random.Generator, optional
+        One seed gives one answer on any number of threads, unless time runs out.
+    progress : bool, optional
         Whether to show a bar. By default, long work shows one in terminals and notebooks.
+
+    Returns
+    -------
+    Clustering
+        The centres, the labels, the cost and a lower bound.
+
+    See Also
+    --------
+    all_kmeans : Every minimiser.
+    stability : A choice of `n_clusters`.
+    quantize : The centres as a weighted space.
+
+    References
+    ----------
+    .. [1] Groisman, Jonckheere, Serres and Sued, on k-means with learned metrics, 2026.
+    .. [2] Schubert and Rousseeuw, "Fast and eager k-medoids clustering", Information Systems 101, 2021.
+    .. [3] Cuesta-Albertos, Gordaliza and Matrán, "Trimmed k-means", Annals of Statistics 25, 1997.
 
     Examples
     --------
@@ -225,26 +188,30 @@ def kmeans(
     <Clustering: 2 centres, cost 0.666667 (exact)>
     >>> c.centers, c.predict([3, 9])
     (array([1, 4]), array([0, 1]))
+    >>> mm.kmeans([0, 1, 2, 10, 11, 12, 500], 2, outliers="auto").labels
+    array([ 0,  0,  0,  1,  1,  1, -1])
     """
-    X, k, p = as_space("X", X), check_integer("n_clusters", n_clusters), check_number("p", p, 1)
-    auto = isinstance(n_init, str) and n_init == "auto"
-    starts = None if auto else check_integer("n_init, unless it is 'auto',", n_init)
     request = Request("kmeans", exact, time_limit)
-    deadline, generator = request.deadline, check_rng(rng)
+    X = as_space("X", X)
+    k = check_integer("n_clusters", n_clusters)
+    p = check_number("p", p, 1)
+    is_auto = isinstance(n_init, str) and n_init == "auto"
+    starts = None if is_auto else check_integer("n_init, unless it is 'auto',", n_init)
     given = [] if init is None else [_as_centers(init, X, k)]
+    patient = request.exact or (is_auto and time_limit is not None)
     with serial_blas(), progress_bar(None, "kmeans", progress) as bar:
-        rule = rule_for(outliers, X, k)
-        sites = None if k == 1 else (MatrixSites.of if exact else sites_of)(X.operator, X.weights)
-
-        def fit(space: MetricMeasureSpace, previous: Sequence[Array] = ()) -> Clustering:
-            if sites is None:
-                return _one_center(space, p, exact, generator, deadline, [*given, *previous])
-            solver = Solver(sites.reweighted(space.weights), k, p, generator, deadline)
-            count = 0 if previous and len(sites) > BOUND_UP_TO else starts
-            return _several(space, solver, count, exact, bar, [*given, *previous])
-
-        result = fit(X) if rule is None else _without_outliers(X, rule, fit)
-    request.conclude(result.is_exact)
+        rule = rule_for(outliers, X, k, given)
+        if k == 1:
+            sites = None
+        elif request.exact:
+            sites = MatrixSites.of(X.operator, X.weights)
+        else:
+            sites = sites_of(
+                X.operator, X.weights, quick_matrix=is_auto and is_worth_a_matrix(len(X), k, time_limit)
+            )
+        fitter = _Fitter(X, sites, k, p, starts, given, request, check_rng(rng), bar.update)
+        result = fitter.fit(X, patient=patient) if rule is None else _without_outliers(fitter, rule, patient)
+    request.conclude(result.is_exact, "found no set of outliers that its own best centres leave out")
     return result
 
 
@@ -255,73 +222,84 @@ def _as_centers(init: Clustering | ArrayLike, X: MetricMeasureSpace, k: int) -> 
     return centers
 
 
-def _without_outliers(X: MetricMeasureSpace, rule: Rule, fit: Callable[..., Clustering]) -> Clustering:
+@dataclass(frozen=True)
+class _Fitter:
+    """One call of `kmeans`, which may fit several measures on the points of X. One centre needs no `sites`."""
+
+    X: MetricMeasureSpace
+    sites: Sites | None
+    k: int
+    p: float
+    starts: int | None
+    given: list[Array]
+    request: Request
+    rng: np.random.Generator
+    tick: Callable[[], Any]
+
+    def _solver(self, sites: Sites) -> Solver:
+        return Solver(sites, self.k, self.p, self.rng, self.request.deadline, self.tick)
+
+    def fit(self, space: MetricMeasureSpace, previous: Sequence[Array] = (), *, patient: bool) -> Clustering:
+        """Centres for the measure of `space`. The `previous` ones were fitted to nearly the same."""
+        given = [*self.given, *previous]
+        if self.sites is None:
+            return clustering_of(space, self._one_center(space, given, patient), self.p)
+        solver = self._solver(self.sites if space is self.X else self.sites.reweighted(space.weights))
+        if self.starts is not None:
+            solution = solver.by_swaps(0 if previous else self.starts, given)
+            solution = solver.solve([solution.centers], patient=True) if patient else solution
+        elif previous and not patient and len(self.sites) > BOUND_UP_TO:
+            solution = solver.by_swaps(0, given)
+        else:
+            solution = solver.solve(given, patient=patient)
+        return clustering_of(space, solution, self.p)
+
+    def _one_center(self, space: MetricMeasureSpace, given: list[Array], patient: bool) -> Solution:
+        operator, weights = space.operator, space.weights
+        affordable = _MEAN_PATH_LENGTHS if graph_form(operator) else _MEAN_DISTANCES
+        most_rows = math.inf if patient else max(affordable / len(space), _FEWEST_MEAN_ROWS)
+        means = search_means(space, self.p, most_rows, self.request.deadline)
+        if means.complete:
+            return Solution(means.indices[:1], is_exact=True)
+        options = means.indices[:1], self._solver(sites_of(operator, weights)).by_swaps(1, given).centers
+        radii = [power_mean(operator.nearest(center)[1], weights, self.p) for center in options]
+        lower_share = min(means.lower / (min(radii) or 1), 1) ** self.p * (1 - TIE)
+        return Solution(options[np.argmin(radii)], lower_share=lower_share)
+
+
+def _kept_radius(c: Clustering) -> float:
+    """The p-th root of the cost, which is in range at any exponent."""
+    return power_mean(c.X.operator.nearest(c.centers)[1] * (c.labels >= 0), c.X.weights, c.p)
+
+
+def _without_outliers(fitter: _Fitter, rule: Rule, patient: bool) -> Clustering:
+    runs = [_alternate(fitter, rule, core, [], patient=False) for core in rule.cores]
+    best = runs[0] if len(runs) == 1 else min(runs, key=_kept_radius)
+    if patient and not best.is_exact:
+        return _alternate(fitter, rule, best.labels >= 0, [best.centers], patient=True)
+    return best
+
+
+def _alternate(
+    fitter: _Fitter, rule: Rule, kept: Array, previous: list[Array], *, patient: bool
+) -> Clustering:
     """Fit centres to the points that are kept, and keep the points within their reach, in turn."""
-    kept, massive = rule.core, X.weights > 0
-    found = fit(X.with_weights(X.weights * kept))
-    for refits in range(_MOST_REFITS + 1):
-        fitted_to, (labels, distances) = kept, X.operator.nearest(found.centers)
+    X = fitter.X
+    for _ in range(1 + _MOST_REFITS):
+        found = fitter.fit(X.with_weights(X.weights * kept), previous, patient=patient)
+        labels, distances = X.operator.nearest(found.centers)
         reach = rule.reach(distances)
-        kept = distances <= reach
-        settled = np.array_equal(kept[massive], fitted_to[massive])
-        if settled or refits == _MOST_REFITS:
+        settled = not X.weights[kept != (distances <= reach)].any()
+        kept, previous = distances <= reach, [found.centers]
+        if settled:
             break
-        found = fit(X.with_weights(X.weights * kept), [found.centers])
-    return replace(
-        found,
-        labels=np.where(kept, labels, -1),
-        is_exact=found.is_exact and settled,
-        X=X,
-        _cost=Cost.of(X, np.where(kept, distances, 0.0), found.p),
-        _lower_share=found._lower_share if settled else 0.0,
-        _reach=reach,
+    return Clustering(
+        found.centers,
+        np.where(kept, labels, -1),
+        found.is_exact and settled,
+        X,
+        found.p,
+        Cost.of(X, np.where(kept, distances, 0.0), found.p),
+        found._lower_share if settled else 0.0,
+        reach,
     )
-
-
-def _one_center(
-    X: MetricMeasureSpace,
-    p: float,
-    exact: bool,
-    rng: np.random.Generator,
-    deadline: Deadline,
-    given: Sequence[Array],
-) -> Clustering:
-    means = search_means(
-        X, p, np.inf if exact else max((5e7 if graph_form(X.operator) else 1e9) / len(X), 64), deadline
-    )
-    centers = means.indices[:1]
-    if means.complete:
-        return clustering_of(X, centers, p, True)
-    solver = Solver(sites_of(X.operator, X.weights), 1, p, rng, deadline)
-    options = centers, solver.sites.points[solver.best_of(1, 0, None, given).centers]
-    radius, centers = min(
-        ((power_mean(X.operator.nearest(c)[1], X.weights, p), c) for c in options), key=lambda o: o[0]
-    )
-    return clustering_of(X, centers, p, False, min(means.lower / (radius or 1), 1) ** p * (1 - TIE))
-
-
-def _several(
-    X: MetricMeasureSpace, solver: Solver, starts: int | None, exact: bool, bar: Any, given: Sequence[Array]
-) -> Clustering:
-    sites, n = solver.sites, len(solver.sites)
-    bounded = exact or (starts is None and n <= BOUND_UP_TO and isinstance(sites, MatrixSites))
-    if starts is not None or bounded:
-        best = solver.best_of((1 if n < 30 else 4) if starts is None else starts, 0, bar, given)
-    else:
-        best = solver.best_of(*((4, 8) if n <= 3000 else (2, 0) if n <= 20_000 else (1, 0)), bar, given)
-
-    def run(brancher: Brancher) -> None:
-        going = brancher.advance()
-        if going and not brancher.finished:
-            search = solver.search()
-            brancher.offer(
-                search.perturbed(search.starting_from(brancher.best), min(n, 60_000 // n + 1)).centers
-            )
-        while going and (exact or brancher.n_nodes < 2e4 / n):
-            going = brancher.advance()
-            bar.update()
-
-    found = solver.branch(best, run) if bounded else best
-    if isinstance(found, Assignment):
-        return clustering_of(X, sites.points[found.centers], solver.p, False)
-    return clustering_of(X, sites.points[found.best], solver.p, found.finished, found.lower / found.upper)

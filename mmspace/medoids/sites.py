@@ -13,13 +13,15 @@ from mmspace._runtime.types import Array
 from mmspace.medoids.swaps import PRICE, Assignment, GraphScan, TableScan, visit
 from mmspace.metrics.base import Operator
 from mmspace.metrics.copies import Distinct
-from mmspace.metrics.forms import GraphForm, Table
+from mmspace.metrics.forms import Ambient, GraphForm, Table
 from mmspace.paths.dijkstra import Workspace
 
 MATRIX_UP_TO = 3000
 """Up to this many points, forming the matrix pays for itself over the restarts."""
 
 _EXHAUSTIVE_UP_TO = 20_000
+_BYTES_A_PAIR = 16
+"""The matrix, and as much again for work on it."""
 
 
 class Sites(ABC):
@@ -65,7 +67,7 @@ class MatrixSites(Sites):
 
     @classmethod
     def of(cls, operator: Operator, weights: Array) -> "MatrixSites":
-        reserve(32 * len(operator) ** 2, f"Clustering {len(operator)} points on their matrix")
+        reserve(_BYTES_A_PAIR * len(operator) ** 2, f"Clustering {len(operator)} points on their matrix")
         distinct = Distinct.of(operator, weights, massless=True)
         return cls(distinct.points, distinct.positions, weights, operator.matrix_of(distinct.points))
 
@@ -132,10 +134,12 @@ class GraphSites(Sites):
         return self._local.scan
 
 
-def sites_of(operator: Operator, weights: Array) -> Sites:
-    n = len(operator)
-    if n <= MATRIX_UP_TO and 32 * n * n <= settings.memory_budget:
+def sites_of(operator: Operator, weights: Array, *, quick_matrix: bool = False) -> Sites:
+    """With `quick_matrix`, the matrix is formed at any size that fits, if a formula gives it."""
+    n, form = len(operator), operator.form()
+    wanted = n <= MATRIX_UP_TO or (quick_matrix and isinstance(form, Ambient))
+    if wanted and _BYTES_A_PAIR * n * n <= settings.memory_budget:
         return MatrixSites.of(operator, weights)
-    if isinstance(form := operator.form(), Table):
+    if isinstance(form, Table):
         return MatrixSites(operator.indices, operator.indices, weights, form.matrix)
     return GraphSites(form, weights) if isinstance(form, GraphForm) else RowSites(operator, weights)

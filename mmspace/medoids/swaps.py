@@ -18,7 +18,7 @@ from mmspace.paths.graph import Links
 PRICE, IMPROVE, FORCE = -1, -2, -3
 """What to do with a candidate. A mode of 0 or more puts it in that place among the centres."""
 
-_HUGE = 1e280
+HUGE = 1e280
 
 
 class Assignment(NamedTuple):
@@ -121,9 +121,9 @@ def _choose_seconds(scan: Any, a: Assignment, lacking: Array, lengths: Array) ->
 
 
 @formula
-def _cost(distance: float, scale: float, exponent: float) -> float:
+def unit_cost(distance: float, scale: float, exponent: float) -> float:
     x = distance * scale
-    return min(np.sqrt(np.sqrt(x)) if exponent == 0.25 else power(x, exponent), _HUGE)
+    return min(np.sqrt(np.sqrt(x)) if exponent == 0.25 else power(x, exponent), HUGE)
 
 
 @helper
@@ -133,7 +133,7 @@ def _price(a: Assignment, found: Array, lengths: Array, sums: Array) -> tuple[fl
     sums[:] = 0
     for k in range(len(found)):
         j = found[k]
-        m, change = owners[j], a.weights[j] * _cost(lengths[k], a.scale, a.exponent) - first[j]
+        m, change = owners[j], a.weights[j] * unit_cost(lengths[k], a.scale, a.exponent) - first[j]
         saving += min(change, 0.0)
         sums[m, 0] += max(change, 0.0)
         sums[m, 1] += second[j] - first[j]
@@ -168,7 +168,7 @@ def _put(scan: Any, a: Assignment, m: int, c: int, found: Array, lengths: Array,
                 0,
             )
         owners[rank, j], distances[rank, j] = m, lengths[k]
-        a.costs[rank, j] = a.weights[j] * _cost(lengths[k], a.scale, a.exponent)
+        a.costs[rank, j] = a.weights[j] * unit_cost(lengths[k], a.scale, a.exponent)
     lacking = 0
     for j in range(len(a.weights) if replacing else 0):
         if distances[1, j] == np.inf:
@@ -176,7 +176,7 @@ def _put(scan: Any, a: Assignment, m: int, c: int, found: Array, lengths: Array,
             lacking += 1
     _find_seconds(scan, a, found[:lacking], lengths[:lacking])
     for j in found[:lacking]:
-        a.costs[1, j] = a.weights[j] * _cost(distances[1, j], a.scale, a.exponent)
+        a.costs[1, j] = a.weights[j] * unit_cost(distances[1, j], a.scale, a.exponent)
     a.losses[:], a.sizes[:], total = 0, 0, 0.0
     for j in range(len(a.weights)):
         a.losses[owners[0, j]] += a.costs[1, j] - a.costs[0, j]
@@ -207,7 +207,7 @@ def visit(scan: Any, a: Assignment, candidates: Array, mode: int) -> Array:
 def unassigned(weights: Array, scale: float, exponent: float, k: int) -> Assignment:
     n = len(weights)
     owners, distances = np.zeros((2, n), dtype=np.uint32), np.full((2, n), np.inf)
-    costs = np.tile(_HUGE * weights, (2, 1))
+    costs = np.tile(HUGE * weights, (2, 1))
     return Assignment(
         weights,
         scale,

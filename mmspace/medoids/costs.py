@@ -1,0 +1,130 @@
+"""The k-median problem as a table: what each *client*, a site with mass, pays if a given site is its centre."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.compile import formula, kernel
+from mmspace._runtime.settings import reserve
+from mmspace._runtime.threads import parallel_map, row_spans
+from mmspace._runtime.types import TIE, Array
+from mmspace.medoids.sites import MatrixSites
+from mmspace.medoids.swaps import HUGE, unit_cost
+
+_STRIP = 2**21
+"""The distances that one task reads."""
+_MOST_GRAINS = 1e7
+"""Among more multiples than this, rounding could pass for a common divisor."""
+
+
+class Shortlists(NamedTuple):
+    """Sparse rows of costs. Row r has the columns ``members[starts[r]:starts[r + 1]]``."""
+
+    starts: Array
+    members: Array
+    costs: Array
+
+    def as_sparse(self, n_columns: int) -> sparse.csr_array:
+        return sparse.csr_array((self.costs, self.members, self.starts), (len(self.starts) - 1, n_columns))
+
+    def transposed(self, n_columns: int) -> "Shortlists":
+        columns = self.as_sparse(n_columns).tocsc()
+        return Shortlists(columns.indptr.astype(np.int64), columns.indices.astype(np.uint32), columns.data)
+
+
+@formula
+def entries(lists: Shortlists, row: int) -> range:
+    """The positions of a row's entries. Being unsigned, they spare each access the test for a negative index."""
+    return range(np.uint64(lists.starts[row]), np.uint64(lists.starts[row + 1]))
+
+
+@kernel
+def _within(
+    matrix: Array, sites: Array, radii: Array, weights: Array, scale: float, p: float
+) -> tuple[Array, Array, Array]:
+    """For each site, how many clients have it within their radius; then all those clients, and their costs."""
+    counts, members = (
+        np.empty(len(sites), dtype=np.int64),
+        np.empty(len(sites) * len(radii) + 1, dtype=np.uint32),
+    )
+    end = np.uint64(0)
+    for r in range(len(sites)):
+        row, start = matrix[sites[r]], end
+        for i in range(len(radii)):
+            members[end] = i
+            end += np.uint64(row[i] <= radii[i])
+        counts[r] = end - start
+    kept, costs, e = np.empty(end, dtype=np.uint32), np.empty(end), 0
+    for r in range(len(sites)):
+        for _ in range(counts[r]):
+            i = kept[e] = members[e]
+            costs[e] = weights[i] * unit_cost(matrix[sites[r], i], scale, p)
+            e += 1
+    return counts, kept, costs
+
+
+class Costs:
+    """Client i pays ``weights[i] * (scale * distance) ** p``. Costs are worked out from the distances as needed."""
+
+    def __init__(self, sites: MatrixSites, scale: float, p: float) -> None:
+        self._matrix, self.weights, self._scale, self._p = sites.matrix, sites.weights, scale, p
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def _at(self, distances: Array) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            return np.minimum((distances * self._scale) ** self._p, HUGE) * self.weights
+
+    def rows(self, sites: Array) -> Array:
+        return self._at(self._matrix[sites])
+
+    def paid(self, centers: Array) -> Array:
+        """What each client pays at the nearest of these centres."""
+        return self._at(self._matrix[centers].min(axis=0, initial=np.inf))
+
+    def served(self, centers: Array) -> tuple[Array, Array]:
+        """Each client's nearest centre, as a site, and what it pays there."""
+        owners = centers[self._matrix[centers].argmin(axis=0)]
+        return owners, self._at(self._matrix[owners, np.arange(len(self))])
+
+    def second_paid(self, centers: Array) -> Array:
+        """What each client would pay at its second nearest centre."""
+        rows = self._matrix[centers]
+        rows[rows.argmin(axis=0), np.arange(len(self))] = np.inf
+        return self._at(rows.min(axis=0))
+
+    def below(self, sites: Array, caps: Array) -> Shortlists:
+        """For each of `sites`, the clients that pay no more than their cap there, up to rounding."""
+        massive = self.weights > 0
+        radii = np.full(len(self), -1.0)
+        with np.errstate(over="ignore", under="ignore"):
+            radii[massive] = (
+                (caps[massive] / self.weights[massive]) ** (1 / self._p) / self._scale * (1 + TIE)
+            )
+        strips = parallel_map(
+            lambda s: _within(self._matrix, sites[s], radii, self.weights, self._scale, self._p),
+            row_spans(len(sites), len(self), _STRIP),
+        )
+        reserve(24 * sum(len(strip[1]) for strip in strips), f"The costs of {len(sites)} possible centres")
+        counts, members, costs = strips[0] if len(strips) == 1 else map(np.concatenate, zip(*strips))
+        return Shortlists(np.append(0, np.cumsum(counts)), members, costs)
+
+    @functools.cached_property
+    def grain(self) -> float:
+        """A number of which every cost is a multiple, as with whole distances and equal weights; or else 0."""
+        sites = np.arange(len(self))
+        levels = np.unique(self.rows(sites[:: max(len(self) // 8, 1)]))
+        if len(levels) < 2 or levels[-1] / _MOST_GRAINS > (step := np.diff(levels).min()):
+            return 0.0
+        grain = levels[-1] / np.rint(levels[-1] / step)
+        for rows in row_spans(len(self), len(self), 2**15):
+            multiples = np.minimum(self.rows(sites[rows]), 2 * _MOST_GRAINS * grain) / grain
+            if (
+                multiples.max() > _MOST_GRAINS
+                or (np.abs(multiples - np.rint(multiples)) > 1e-14 * multiples).any()
+            ):
+                return 0.0
+        return float(grain)

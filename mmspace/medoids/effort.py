@@ -1,0 +1,55 @@
+"""How hard the default search works at each size. `benchmarks/tsplib.py` and `benchmarks/clustering.py` measure it."""
+
+import math
+from typing import NamedTuple
+
+from mmspace.medoids.sites import MatrixSites, Sites
+
+BOUND_UP_TO = 1500
+"""Up to this many sites, the relaxation is solved whatever the number of centres."""
+_LARGEST_RELAXED_CLUSTER = 200
+"""Beyond that, it is solved if clusters are this small. With larger ones it is slow, and swaps leave little to gain."""
+_QUICK_MATRIX_UP_TO = 6000
+_DISTANCES_A_SECOND, _MOST_DISTANCES = 2e7, 4e8
+"""A search with a time limit spends a small part of it on the matrix."""
+
+
+class Effort(NamedTuple):
+    up_to: float
+    """The most sites."""
+    starts: int
+    threaded: bool
+    """Whether the starts run side by side."""
+    perturbations: int = 0
+    """Of each start, where there is no relaxation."""
+    more_rounds: int = 0
+    """Of ascent at the root, after the first search from the relaxation's centres."""
+    anneals: int = 0
+    branching_work: float = 0
+
+
+_WITH_THE_MATRIX = [
+    Effort(30, starts=1, threaded=False, more_rounds=2, branching_work=1e8),
+    Effort(200, starts=2, threaded=False, more_rounds=4, anneals=4, branching_work=5e7),
+    Effort(1000, starts=2, threaded=True, more_rounds=4, anneals=8, branching_work=2e7),
+    Effort(BOUND_UP_TO, starts=2, threaded=True, more_rounds=2, anneals=8, branching_work=1e6),
+    Effort(_QUICK_MATRIX_UP_TO, starts=2, threaded=True, perturbations=8, anneals=12),
+    Effort(math.inf, starts=2, threaded=True, anneals=12),
+]
+_WITHOUT_IT = [Effort(20_000, starts=2, threaded=True), Effort(math.inf, starts=1, threaded=False)]
+
+
+def effort_for(sites: Sites) -> Effort:
+    table = _WITH_THE_MATRIX if isinstance(sites, MatrixSites) else _WITHOUT_IT
+    return next(effort for effort in table if len(sites) <= effort.up_to)
+
+
+def is_worth_relaxing(n_sites: int, k: int) -> bool:
+    return n_sites <= max(BOUND_UP_TO, _LARGEST_RELAXED_CLUSTER * k)
+
+
+def is_worth_a_matrix(n_points: int, k: int, seconds: float | None) -> bool:
+    """Whether to form a matrix that a formula gives quickly, with or without a time limit."""
+    if seconds is not None:
+        return n_points**2 <= min(_DISTANCES_A_SECOND * seconds, _MOST_DISTANCES)
+    return n_points <= _QUICK_MATRIX_UP_TO and is_worth_relaxing(n_points, k)

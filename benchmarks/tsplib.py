@@ -9,7 +9,6 @@ import functools
 import os
 import warnings
 
-import kmedoids
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -45,6 +44,8 @@ def solve(X, k, best, **options):
 
 
 def default(data):
+    import kmedoids
+
     header("default", "k", "ours, s", "ten fasterpam starts, s", "our gap, %", "their best gap, %", "proved")
     results = []
     for name, X, k, best in cases(data, is_small):

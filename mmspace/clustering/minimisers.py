@@ -16,7 +16,9 @@ from mmspace.clustering.solve import clustering_of
 from mmspace.medoids.branching import Brancher
 from mmspace.medoids.sites import MatrixSites
 from mmspace.medoids.solver import Solution, Solver
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
+
+_STARTS, _MOST_STARTS, _SITES_A_START = 4, 16, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,21 @@ class Minimisers:
 
     Attributes
     ----------
-    centers
-        A list of index arrays, each in increasing order.
-    is_complete
+    centers : list of ndarray of int
+        Positions in the space, each set in increasing order.
+    is_complete : bool
         Whether the list is proved to hold every set asked for, and no other.
+
+    See Also
+    --------
+    all_kmeans : Makes one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> found = mm.all_kmeans([0, 1, 10], 2, p=1)
+    >>> found.centers, found.is_complete
+    ([array([0, 2]), array([1, 2])], True)
     """
 
     centers: list[Array]
@@ -37,6 +50,7 @@ class Minimisers:
 
     @property
     def costs(self) -> Array:
+        """The cost of each set."""
         return np.array([float(cost) for cost in self._costs])
 
     @property
@@ -46,7 +60,7 @@ class Minimisers:
 
 
 def all_kmeans(
-    X: Any,
+    X: SpaceLike,
     n_clusters: int,
     *,
     p: float = 2,
@@ -57,15 +71,35 @@ def all_kmeans(
 ) -> Minimisers:
     """List every minimiser of the cost of `kmeans`, by branch and bound.
 
-    Copies of a point count once, under their lowest index. If `n_clusters` centres can cover every point that
-    has mass, those points are the one set listed.
+    Costs that agree to a relative 1e-12 tie. Copies of a point count once, under their lowest index. If `n_clusters`
+    centres can cover every point that has mass, one such set is listed.
 
     Parameters
     ----------
-    tol
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    n_clusters : int
+        The most centres.
+    p : float, default 2
+        The exponent, at least 1.
+    tol : float, default 0
         Also list the sets that cost at most ``1 + tol`` times the least.
-    max_solutions, time_limit
-        Past either, the search stops and the result is not complete.
+    max_solutions : int, default 10000
+        Past this many sets, the search stops with a `ConvergenceWarning`.
+    time_limit : float, optional
+        Seconds after which it stops likewise.
+    progress : bool, optional
+        As in `kmeans`.
+
+    Returns
+    -------
+    Minimisers
+        The sets and their costs.
+
+    See Also
+    --------
+    kmeans : One minimiser.
+    frechet_means : Every best single centre, in spaces of any size.
 
     Examples
     --------
@@ -73,9 +107,11 @@ def all_kmeans(
     >>> len(mm.all_kmeans(mm.datasets.circle(12), n_clusters=3).centers)
     28
     """
-    X, k, p = as_space("X", X), check_integer("n_clusters", n_clusters), check_number("p", p, 1)
-    check_integer("max_solutions", max_solutions)
     deadline = Deadline(time_limit)
+    X = as_space("X", X)
+    k = check_integer("n_clusters", n_clusters)
+    p = check_number("p", p, 1)
+    check_integer("max_solutions", max_solutions)
     with serial_blas(), progress_bar(None, "all_kmeans", progress) as bar:
         result = list_minimisers(X, k, p, check_number("tol", tol, 0), max_solutions, deadline, bar.update)
     if not result.is_complete:
@@ -99,7 +135,7 @@ def list_minimisers(
 
     def run(brancher: Brancher) -> None:
         # A list that is cut short then still has minimisers far apart.
-        for _ in range(min(len(points) // 10, 16)):
+        for _ in range(min(len(points) // _SITES_A_START, _MOST_STARTS)):
             search = solver.search()
             if len(centers := search.descend(search.seeded()).centers) == len(brancher.best):
                 brancher.offer(centers)
@@ -112,7 +148,7 @@ def list_minimisers(
             brancher.advance()
             tick()
 
-    brancher = solver.branch(solver.best_of(4), run, tol)
+    brancher = solver.branch(solver.best_of(_STARTS), run, tol)
     if not isinstance(brancher, Brancher):
         only = clustering_of(X, Solution(points[brancher.centers]), p)
         return Minimisers([only.centers], True, [only._cost])

@@ -16,7 +16,7 @@ from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.means import search_means
 from mmspace.clustering.outliers import Rule, rule_for
-from mmspace.medoids.effort import BOUND_UP_TO, is_worth_a_matrix
+from mmspace.medoids.effort import BOUND_UP_TO, Goal, is_worth_a_matrix
 from mmspace.medoids.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.solver import Solution, Solver
 from mmspace.metrics.sets import graph_form
@@ -130,8 +130,8 @@ def kmeans(
 ) -> Clustering:
     """Choose at most `n_clusters` points of the space to minimise ``sum_i w_i d(x_i, centres)^p``.
 
-    This is Fréchet k-means [1]_: k-medoids with an exponent, and the p-median problem at ``p=1``. Massless points may be
-    centres. The search makes the eager swaps of FasterPAM [2]_. Where the matrix is at hand, it then solves a
+    This is Fréchet k-means [1]_: k-medoids with an exponent, and the p-median problem at ``p=1``. Massless points may
+    be centres. The search makes the eager swaps of FasterPAM [2]_. Where the matrix is at hand, it then solves a
     Lagrangian relaxation, which gives a lower bound and often a proof, and anneals from the relaxation's centres.
 
     Parameters
@@ -198,7 +198,7 @@ def kmeans(
     is_auto = isinstance(n_init, str) and n_init == "auto"
     starts = None if is_auto else check_integer("n_init, unless it is 'auto',", n_init)
     given = [] if init is None else [_as_centers(init, X, k)]
-    patient = request.exact or (is_auto and time_limit is not None)
+    goal = Goal.PROVE if request.exact else Goal.IMPROVE if is_auto and time_limit is not None else Goal.USUAL
     with serial_blas(), progress_bar(None, "kmeans", progress) as bar:
         rule = rule_for(outliers, X, k, given)
         if k == 1:
@@ -207,10 +207,12 @@ def kmeans(
             sites = MatrixSites.of(X.operator, X.weights)
         else:
             sites = sites_of(
-                X.operator, X.weights, quick_matrix=is_auto and is_worth_a_matrix(len(X), k, time_limit)
+                X.operator,
+                X.weights,
+                quick_matrix=is_auto and is_worth_a_matrix(len(X), k, goal, request.deadline.left),
             )
         fitter = _Fitter(X, sites, k, p, starts, given, request, check_rng(rng), bar.update)
-        result = fitter.fit(X, patient=patient) if rule is None else _without_outliers(fitter, rule, patient)
+        result = fitter.fit(X, goal=goal) if rule is None else _without_outliers(fitter, rule, goal)
     request.conclude(result.is_exact, "found no set of outliers that its own best centres leave out")
     return result
 
@@ -239,25 +241,25 @@ class _Fitter:
     def _solver(self, sites: Sites) -> Solver:
         return Solver(sites, self.k, self.p, self.rng, self.request.deadline, self.tick)
 
-    def fit(self, space: MetricMeasureSpace, previous: Sequence[Array] = (), *, patient: bool) -> Clustering:
+    def fit(self, space: MetricMeasureSpace, previous: Sequence[Array] = (), *, goal: Goal) -> Clustering:
         """Centres for the measure of `space`. The `previous` ones were fitted to nearly the same."""
         given = [*self.given, *previous]
         if self.sites is None:
-            return clustering_of(space, self._one_center(space, given, patient), self.p)
+            return clustering_of(space, self._one_center(space, given, goal), self.p)
         solver = self._solver(self.sites if space is self.X else self.sites.reweighted(space.weights))
         if self.starts is not None:
             solution = solver.by_swaps(0 if previous else self.starts, given)
-            solution = solver.solve([solution.centers], patient=True) if patient else solution
-        elif previous and not patient and len(self.sites) > BOUND_UP_TO:
+            solution = solver.solve(goal, [solution.centers]) if goal is not Goal.USUAL else solution
+        elif previous and goal is Goal.USUAL and len(self.sites) > BOUND_UP_TO:
             solution = solver.by_swaps(0, given)
         else:
-            solution = solver.solve(given, patient=patient)
+            solution = solver.solve(goal, given)
         return clustering_of(space, solution, self.p)
 
-    def _one_center(self, space: MetricMeasureSpace, given: list[Array], patient: bool) -> Solution:
+    def _one_center(self, space: MetricMeasureSpace, given: list[Array], goal: Goal) -> Solution:
         operator, weights = space.operator, space.weights
         affordable = _MEAN_PATH_LENGTHS if graph_form(operator) else _MEAN_DISTANCES
-        most_rows = math.inf if patient else max(affordable / len(space), _FEWEST_MEAN_ROWS)
+        most_rows = math.inf if goal is not Goal.USUAL else max(affordable / len(space), _FEWEST_MEAN_ROWS)
         means = search_means(space, self.p, most_rows, self.request.deadline)
         if means.complete:
             return Solution(means.indices[:1], is_exact=True)
@@ -272,21 +274,19 @@ def _kept_radius(c: Clustering) -> float:
     return power_mean(c.X.operator.nearest(c.centers)[1] * (c.labels >= 0), c.X.weights, c.p)
 
 
-def _without_outliers(fitter: _Fitter, rule: Rule, patient: bool) -> Clustering:
-    runs = [_alternate(fitter, rule, core, [], patient=False) for core in rule.cores]
+def _without_outliers(fitter: _Fitter, rule: Rule, goal: Goal) -> Clustering:
+    runs = [_alternate(fitter, rule, core, [], goal=Goal.USUAL) for core in rule.cores]
     best = runs[0] if len(runs) == 1 else min(runs, key=_kept_radius)
-    if patient and not best.is_exact:
-        return _alternate(fitter, rule, best.labels >= 0, [best.centers], patient=True)
+    if goal is not Goal.USUAL and not best.is_exact:
+        return _alternate(fitter, rule, best.labels >= 0, [best.centers], goal=goal)
     return best
 
 
-def _alternate(
-    fitter: _Fitter, rule: Rule, kept: Array, previous: list[Array], *, patient: bool
-) -> Clustering:
+def _alternate(fitter: _Fitter, rule: Rule, kept: Array, previous: list[Array], *, goal: Goal) -> Clustering:
     """Fit centres to the points that are kept, and keep the points within their reach, in turn."""
     X = fitter.X
     for _ in range(1 + _MOST_REFITS):
-        found = fitter.fit(X.with_weights(X.weights * kept), previous, patient=patient)
+        found = fitter.fit(X.with_weights(X.weights * kept), previous, goal=goal)
         labels, distances = X.operator.nearest(found.centers)
         reach = rule.reach(distances)
         settled = not X.weights[kept != (distances <= reach)].any()

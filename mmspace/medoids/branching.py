@@ -23,6 +23,8 @@ _FEW_COSTS = 10_000
 """With no more costs than this, all are kept, and the prices are not boxed."""
 _BRANCHING_USAGE = 0.55
 """The site to branch on is the one whose usage is nearest to this."""
+_ROUND_WORK, _FEWEST_STEPS = 5 * 10**8, 5
+"""A round cannot be interrupted, so it reads only so many costs."""
 _ROUND_OVERHEAD = 100_000
 """The work of a round outside its steps."""
 
@@ -179,13 +181,12 @@ class Brancher:
             caps = np.minimum(caps, self.caps(prices))
         np.minimum(prices, caps, out=prices)
         lists, dual = self.costs.below(rows, caps), node.dual._replace(usage=node.dual.usage[rows])
+        steps = min(schedule.steps, max(_ROUND_WORK // (len(lists.costs) + 1), _FEWEST_STEPS))
         value, reduced, node.rate = ascend(
             lists, n_open, self._k, dual, self._scales(prices), caps, target, self.enough,
-            max(node.rate, schedule.rate), schedule.steps, schedule.patience, schedule.memory,
+            max(node.rate, schedule.rate), steps, schedule.patience, schedule.memory,
         )  # fmt: skip
-        self.work += (
-            schedule.steps * (len(lists.costs) + 4 * len(prices)) + len(rows) * len(prices) + _ROUND_OVERHEAD
-        )
+        self.work += steps * (len(lists.costs) + 4 * len(prices)) + len(rows) * len(prices) + _ROUND_OVERHEAD
         node.dual.usage[:] = 0
         node.dual.usage[rows], node.bound = dual.usage, max(node.bound, value)
         if node is self.root:

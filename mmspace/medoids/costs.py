@@ -65,6 +65,20 @@ def _within(
     return counts, kept, costs
 
 
+@kernel
+def _two_nearest(matrix: Array, centers: Array) -> tuple[Array, Array, Array]:
+    n = len(matrix)
+    owners, first, second = np.empty(n, dtype=np.int64), np.empty(n), np.empty(n)
+    for i in range(n):
+        owners[i], first[i], second[i] = -1, np.inf, np.inf
+    for center in centers:
+        for i in range(n):
+            distance = matrix[center, i]
+            owners[i] = center if distance < first[i] else owners[i]
+            first[i], second[i] = min(first[i], distance), min(second[i], max(first[i], distance))
+    return owners, first, second
+
+
 class Costs:
     """Client i pays ``weights[i] * (scale * distance) ** p``. Costs are worked out from the distances as needed."""
 
@@ -83,18 +97,12 @@ class Costs:
 
     def paid(self, centers: Array) -> Array:
         """What each client pays at the nearest of these centres."""
-        return self._at(self._matrix[centers].min(axis=0, initial=np.inf))
+        return self._at(_two_nearest(self._matrix, centers)[1])
 
-    def served(self, centers: Array) -> tuple[Array, Array]:
-        """Each client's nearest centre, as a site, and what it pays there."""
-        owners = centers[self._matrix[centers].argmin(axis=0)]
-        return owners, self._at(self._matrix[owners, np.arange(len(self))])
-
-    def second_paid(self, centers: Array) -> Array:
-        """What each client would pay at its second nearest centre."""
-        rows = self._matrix[centers]
-        rows[rows.argmin(axis=0), np.arange(len(self))] = np.inf
-        return self._at(rows.min(axis=0))
+    def served(self, centers: Array) -> tuple[Array, Array, Array]:
+        """Each client's nearest centre, as a site, what it pays there, and what it would pay at the next."""
+        owners, first, second = _two_nearest(self._matrix, centers)
+        return owners, self._at(first), self._at(second)
 
     def below(self, sites: Array, caps: Array) -> Shortlists:
         """For each of `sites`, the clients that pay no more than their cap there, up to rounding."""

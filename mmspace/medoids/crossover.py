@@ -33,7 +33,8 @@ def _balanced_choice(changes: Array, surpluses: Array) -> Array:
 def crossover(costs: Costs, first: Array, second: Array) -> Array:
     """As many centres as each of two solutions has, which cost no more than either."""
     n = len(costs)
-    (owners, paid), (other_owners, other_paid) = costs.served(first), costs.served(second)
+    owners, paid, _ = costs.served(first)
+    other_owners, other_paid, _ = costs.served(second)
     surplus = np.bincount(second, minlength=n) - np.bincount(first, minlength=n)
     differs = surplus != 0
     joined = differs[owners] & differs[other_owners]

@@ -1,5 +1,6 @@
 """How hard the default search works at each size. `benchmarks/tsplib.py` and `benchmarks/clustering.py` measure it."""
 
+import enum
 import math
 from typing import NamedTuple
 
@@ -9,9 +10,19 @@ BOUND_UP_TO = 1500
 """Up to this many sites, the relaxation is solved whatever the number of centres."""
 _LARGEST_RELAXED_CLUSTER = 200
 """Beyond that, it is solved if clusters are this small. With larger ones it is slow, and swaps leave little to gain."""
+_MOST_RELAXED_COSTS = 1e7
+"""With time to spare, it is solved while a step reads no more than about this many costs."""
 _QUICK_MATRIX_UP_TO = 6000
 _DISTANCES_A_SECOND, _MOST_DISTANCES = 2e7, 4e8
 """A search with a time limit spends a small part of it on the matrix."""
+
+
+class Goal(enum.Enum):
+    """How long to search: as suits the size; until a proof or the deadline; or the same, with the proof first."""
+
+    USUAL = enum.auto()
+    IMPROVE = enum.auto()
+    PROVE = enum.auto()
 
 
 class Effort(NamedTuple):
@@ -44,12 +55,13 @@ def effort_for(sites: Sites) -> Effort:
     return next(effort for effort in table if len(sites) <= effort.up_to)
 
 
-def is_worth_relaxing(n_sites: int, k: int) -> bool:
-    return n_sites <= max(BOUND_UP_TO, _LARGEST_RELAXED_CLUSTER * k)
+def is_worth_relaxing(n_sites: int, k: int, goal: Goal) -> bool:
+    if goal is Goal.PROVE or n_sites <= max(BOUND_UP_TO, _LARGEST_RELAXED_CLUSTER * k):
+        return True
+    return goal is Goal.IMPROVE and n_sites**2 / k <= _MOST_RELAXED_COSTS
 
 
-def is_worth_a_matrix(n_points: int, k: int, seconds: float | None) -> bool:
-    """Whether to form a matrix that a formula gives quickly, with or without a time limit."""
-    if seconds is not None:
-        return n_points**2 <= min(_DISTANCES_A_SECOND * seconds, _MOST_DISTANCES)
-    return n_points <= _QUICK_MATRIX_UP_TO and is_worth_relaxing(n_points, k)
+def is_worth_a_matrix(n_points: int, k: int, goal: Goal, seconds: float) -> bool:
+    """Whether to form a matrix that a formula gives quickly, with so many seconds to work in."""
+    most = _MOST_DISTANCES if goal is Goal.IMPROVE else _QUICK_MATRIX_UP_TO**2
+    return n_points**2 <= min(_DISTANCES_A_SECOND * seconds, most) and is_worth_relaxing(n_points, k, goal)

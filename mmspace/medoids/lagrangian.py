@@ -39,9 +39,9 @@ def first_prices(costs: Costs, centers: Array) -> tuple[Array, Array, float]:
     Also returns what is usual in each client's cluster, and how far apart the two nearest centres are for most clients,
     relative to their cost and at most 1. That is small in high dimension.
     """
-    owners, paid = costs.served(centers)
+    owners, paid, second_paid = costs.served(centers)
     total, massive = paid.sum(), costs.weights > 0
-    regrets = np.minimum(costs.second_paid(centers) - paid, total)
+    regrets = np.minimum(second_paid - paid, total)
     usual_regrets = np.minimum(regrets, 2 * total / massive.sum()).sum()
     worth = _FIRST_WORTH * usual_regrets / len(centers)
     prices = paid + regrets * (worth / np.maximum(np.bincount(owners, regrets)[owners], worth or 1))

@@ -14,7 +14,7 @@ from mmspace.medoids.annealing import Annealer
 from mmspace.medoids.branching import Brancher
 from mmspace.medoids.costs import Costs
 from mmspace.medoids.crossover import crossover
-from mmspace.medoids.effort import effort_for, is_worth_relaxing
+from mmspace.medoids.effort import Goal, effort_for, is_worth_relaxing
 from mmspace.medoids.program import Program
 from mmspace.medoids.search import Search, common_scale
 from mmspace.medoids.sites import MatrixSites, Sites
@@ -30,13 +30,18 @@ _CORE = 10
 _TEMPERATURES = (0.03, 0.06, 0.015, 0.1)
 """The first temperatures of successive runs, as shares of what one more centre is worth."""
 _SWEEPS = 30
-_FIRST_ROUNDS, _LATER_ROUNDS = 6, 8
-_LONGEST_TURN = 4
-"""Work doubles with each turn of a patient search, up to this turn."""
-_TURN_WORK = 1e8
+_BOXES = 3
+"""How far beyond its price a client's shortlist reaches in annealing. See `Brancher.caps`."""
+_FIRST_ROUNDS = 6
 
-_HIGHS_FROM_K, _HIGHS_GAP, _HIGHS_ROWS, _HIGHS_SECONDS = 15, 0.005, 200_000, 300.0
-"""HiGHS beats plain branching where there are many centres and the relaxation is nearly tight."""
+# A long search takes turns. Each is twice as long as the last, until the longest.
+_LONGEST_TURN = 4
+_ROUNDS_A_TURN, _ANNEALS_A_TURN, _BRANCHING_A_TURN = 8, 16, 1e8
+_FEW_CENTRES, _BRANCHING_AMONG_FEW = 30, 1e9
+
+# HiGHS beats plain branching where the relaxation is nearly tight, and there are many centres with few rows each.
+_HIGHS_GAP, _HIGHS_FROM_K, _HIGHS_ROWS_A_CENTRE, _HIGHS_ROWS = 0.005, 15, 600, 200_000
+_HIGHS_SECONDS = 300.0
 
 
 class Solution(NamedTuple):
@@ -116,17 +121,16 @@ class Solver:
     def by_swaps(self, count: int, given: Sequence[Array] = ()) -> Solution:
         return Solution(self.sites.points[self.best_of(count, 0, given).centers])
 
-    def solve(self, given: Sequence[Array] = (), *, patient: bool = False) -> Solution:
-        """Work as hard as suits the size or, if `patient`, until there is a proof or no time."""
-        effort, can_relax = self._effort, isinstance(self.sites, MatrixSites)
-        relaxes = can_relax and is_worth_relaxing(len(self.sites), self._k)
+    def solve(self, goal: Goal, given: Sequence[Array] = ()) -> Solution:
+        effort = self._effort
+        relaxes = isinstance(self.sites, MatrixSites) and is_worth_relaxing(len(self.sites), self._k, goal)
         best = self.best_of(effort.starts, 0 if relaxes else effort.perturbations, given)
-        if relaxes or (can_relax and patient):
-            found = self.branch(best, self._persevere if patient else self._improve)
+        if relaxes:
+            found = self.branch(best, lambda brancher: self._improve(brancher, goal))
             if isinstance(found, Brancher):
                 return Solution(self.sites.points[found.best], found.finished, found.lower / found.upper)
             best = found
-        while patient and best.total[0] and not self._deadline.passed:
+        while goal is not Goal.USUAL and best.total[0] and not self._deadline.passed:
             best = self._in_range(self.search().perturbed(best, 1))
             self._tick()
         return Solution(self.sites.points[best.centers])
@@ -137,7 +141,7 @@ class Solver:
         if brancher.is_open:
             brancher.offer(self._descended(brancher.rounded).centers)
 
-    def _improve(self, brancher: Brancher) -> None:
+    def _improve(self, brancher: Brancher, goal: Goal) -> None:
         effort = self._effort
         self.relax(brancher)
         brancher.tighten_root(effort.more_rounds)
@@ -146,18 +150,20 @@ class Solver:
         if brancher.is_open:
             brancher.offer(self._descended(brancher.best).centers)
         self._branch_for(brancher, effort.branching_work)
+        if goal is not Goal.USUAL:
+            self._persevere(brancher, goal)
 
-    def _persevere(self, brancher: Brancher) -> None:
-        self._improve(brancher)
+    def _persevere(self, brancher: Brancher, goal: Goal) -> None:
+        """Branch and anneal in turn. When annealing stalls, try HiGHS, once for each best solution."""
         tried_at = np.inf
-        for turn in itertools.count():
-            if not brancher.is_open:
-                return
+        branching = _BRANCHING_AMONG_FEW if self._k <= _FEW_CENTRES else _BRANCHING_A_TURN
+        for turn in itertools.takewhile(lambda _: brancher.is_open, itertools.count()):
             growth = 2 ** min(turn, _LONGEST_TURN)
-            brancher.tighten_root(_LATER_ROUNDS if turn < 2 else 1)
-            self._branch_for(brancher, growth * _TURN_WORK)
-            self._anneal(brancher, 16, growth * _SWEEPS, _CORE * (1 + turn % 3))
-            if turn and brancher.upper < tried_at and brancher.is_open and self._try_highs(brancher):
+            brancher.tighten_root(_ROUNDS_A_TURN if turn < _LONGEST_TURN else 0)
+            self._branch_for(brancher, growth * branching)
+            before = brancher.upper
+            self._anneal(brancher, _ANNEALS_A_TURN, growth * _SWEEPS, _CORE * (1 + turn % 3))
+            if turn and before == brancher.upper < tried_at and self._try_highs(brancher, goal):
                 tried_at = brancher.upper
 
     def _branch_for(self, brancher: Brancher, work: float) -> None:
@@ -174,7 +180,7 @@ class Solver:
         order = np.argsort(brancher.root_reduced, kind="stable")
         worth = -brancher.root_reduced[order[k - 1]]
         annealer = Annealer(
-            costs, np.union1d(order[: core_size * k], start), brancher.caps(brancher.root.dual.prices, 3)
+            costs, np.union1d(order[: core_size * k], start), brancher.caps(brancher.root.dual.prices, _BOXES)
         )
 
         def run(task: tuple[float, np.random.Generator]) -> Array | None:
@@ -189,8 +195,8 @@ class Solver:
         brancher.offer(best)
         self._tick()
 
-    def _try_highs(self, brancher: Brancher) -> bool:
-        """Hand what is left to HiGHS, if it suits. Return whether it did."""
+    def _try_highs(self, brancher: Brancher, goal: Goal) -> bool:
+        """Hand what is left to HiGHS, if it suits. Return whether the program was built."""
         brancher.tighten_root(1)
         wanted = len(brancher.best) - len(brancher.root.opened)
         if (
@@ -200,6 +206,7 @@ class Solver:
         ):
             return False
         program = Program(brancher)
-        if 0 < len(program) <= _HIGHS_ROWS:
-            program.solve(Deadline(min(self._deadline.left, _HIGHS_SECONDS)))
+        if 0 < len(program) <= min(_HIGHS_ROWS_A_CENTRE * wanted, _HIGHS_ROWS):
+            seconds = self._deadline.left if goal is Goal.PROVE else self._deadline.left / 2
+            program.solve(Deadline(min(seconds, _HIGHS_SECONDS)))
         return True

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import mmspace as mm
 from benchmarks.public_data import pmed
+from benchmarks.tsplib import cities
 from mmspace.medoids import sites
 from tests import reference
 from tests.catalogue import SPACES
@@ -153,3 +154,30 @@ def test_init_by_label():
         assert "".join(c.X.nodes[i] for i in c.centers) == init
     with pytest.raises(ValueError, match="init names 3"):
         mm.kmeans(graph, 2, init=[0, 1, 2])
+
+
+def test_the_default_is_near_the_optimum_of_many_centres(data_folder):
+    X = cities(data_folder, "rl1304")
+    c = mm.kmeans(X, 200, p=1, rng=0)
+    assert c.lower * len(X) <= 268573 * (1 + 1e-12)
+    assert c.cost * len(X) < 1.001 * 268573
+
+
+def test_a_proof_among_a_thousand_points(data_folder):
+    c = mm.kmeans(cities(data_folder, "rl1304"), 500, p=1, exact=True, rng=0)
+    assert (c.is_exact, c.cost * 1304) == (True, pytest.approx(97024))
+
+
+def test_annealing_gives_one_answer_on_any_number_of_threads(rng):
+    X = Space(rng.random((300, 7)))
+    c = mm.kmeans(X, 30, rng=0)
+    with mm.configure(n_threads=1):
+        assert mm.kmeans(X, 30, rng=0).centers.tolist() == c.centers.tolist()
+    assert c.lower <= c.cost < mm.kmeans(X, 30, n_init=3, rng=0).cost
+
+
+def test_a_time_limit_goes_on_to_a_proof(rng):
+    X = Space(rng.random((130, 8)))
+    usual, patient = mm.kmeans(X, 14, rng=0), mm.kmeans(X, 14, time_limit=1000, rng=0)
+    assert patient.is_exact
+    assert usual.lower <= patient.cost <= usual.cost

@@ -202,7 +202,7 @@ def kmeans(
     with serial_blas(), progress_bar(None, "kmeans", progress) as bar:
         rule = rule_for(outliers, X, k, given)
         if k == 1:
-            sites = None
+            sites: Sites | None = None
         elif request.exact:
             sites = MatrixSites.of(X.operator, X.weights)
         else:

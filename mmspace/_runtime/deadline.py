@@ -2,9 +2,24 @@
 
 import math
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 from mmspace._runtime.checks import check_number
-from mmspace._runtime.threads import checkpoint
+from mmspace._runtime.threads import checkpoint, unless
+
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+class _Alarm:
+    """It becomes true at a moment."""
+
+    def __init__(self, moment: float) -> None:
+        self._moment = moment
+
+    def __bool__(self) -> bool:
+        return time.monotonic() > self._moment
 
 
 class Deadline:
@@ -19,3 +34,7 @@ class Deadline:
     @property
     def left(self) -> float:
         return max(self._end - time.monotonic(), 0.0)
+
+    def attempt(self, work: Callable[[], R], default: T) -> R | T:
+        """The result of work that the solver can do without, or `default` if time runs out before it ends."""
+        return work() if self._end == math.inf else unless(_Alarm(self._end), work, default)

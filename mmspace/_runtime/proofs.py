@@ -8,6 +8,7 @@
 """
 
 import math
+from collections.abc import Callable
 from typing import NoReturn
 
 from mmspace._runtime.checks import check_flag, warn
@@ -24,6 +25,8 @@ UNDERFLOW = 1e-280
 _UNASKED_WORK = 3e7
 """The arithmetic spent on a proof that was not asked for."""
 _HIGHS_SECONDS = 300.0
+_SHORT_SEARCH = 200
+"""The points of a space up to which any search takes well under a second."""
 
 
 def bounds_meet(lower: float, upper: float) -> bool:
@@ -60,6 +63,11 @@ class Request:
 
     def refuse(self, obstacle: str) -> NoReturn:
         raise ValueError(f"{self.name} with exact=True {obstacle}. Use exact=False for bounds.")
+
+    def refuse_early(self, obstacle: str, *, size: int, fits: bool, is_easy: Callable[[], bool]) -> None:
+        """Past a limit, bounds may still happen to meet. That is left to the search only if it is short."""
+        if self.exact and not fits and size > _SHORT_SEARCH and not is_easy():
+            self.refuse(obstacle)
 
     def conclude(self, is_exact: bool, obstacle: str = "found no proof", *, converged: bool = True) -> None:
         """Say why a result is only a bound, if more was asked for. `obstacle` goes on from "with exact=True"."""

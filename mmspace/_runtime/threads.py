@@ -90,6 +90,21 @@ def checkpoint() -> None:
         raise _Abandoned
 
 
+def unless(is_over: object, work: Callable[[], R], default: T) -> R | T:
+    """The result of `work`, or `default` if `is_over` is true at a `checkpoint` on the way, on any thread."""
+    outer = getattr(_worker, "failures", ())
+    _worker.failures = (*outer, is_over)
+    try:
+        checkpoint()
+        return work()
+    except _Abandoned:
+        if any(outer):
+            raise
+        return default
+    finally:
+        _worker.failures = outer
+
+
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bool = True) -> list[R]:
     """``[function(item) for item in items]``, shared between the caller and the pool.
 

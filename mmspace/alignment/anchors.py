@@ -6,9 +6,10 @@ them. Every other point is then placed by its distances to the anchors.
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.threads import parallel_map, row_spans
@@ -25,8 +26,7 @@ _RATIOS = 1.04, 1.13, 1.23, 1.34, 1.47, 1.65, 1.9
 """The ratios of a whole's mean distance to its part's that are tried."""
 
 
-@dataclass(frozen=True, eq=False)
-class Anchoring:
+class Anchoring(NamedTuple):
     """Anchor ``sources[s]`` of X goes to ``images[s]`` of Y, whose distances are multiplied by `scale`."""
 
     sources: Array
@@ -34,6 +34,37 @@ class Anchoring:
     cost: float
     """The summed squared error of the distances among the anchors."""
     scale: float = 1.0
+
+
+class Anchors(NamedTuple):
+    """Far-apart points of X, their distances and profiles, and half the distance at which the last was chosen."""
+
+    points: Array
+    distances: Array
+    profiles: Array
+    radius: float
+
+    @classmethod
+    def of(cls, A: Array, a: Array, own_profiles: Array, count: int) -> "Anchors":
+        # A light point is often an outlier, with no counterpart in Y.
+        heavy = np.flatnonzero(a >= 0.25 * np.median(a))
+        chosen, rows = farthest_points(
+            lambda i: A[heavy[i], heavy], int(own_profiles[heavy, 2].argmax()), count
+        )
+        points, radius = heavy[chosen], 0.5 * float(rows[:-1, chosen[-1]].min()) if len(chosen) > 1 else 0.0
+        return cls(points, A[np.ix_(points, points)], own_profiles[points], radius)
+
+    def match(self, B: Array, y_profiles: Array | None, count: int, width: int) -> list[Anchoring]:
+        """Up to `count` anchorings that differ, best first. With `y_profiles`, an anchor must resemble its image."""
+        priors = (
+            np.zeros((len(self.points), len(B)))
+            if y_profiles is None
+            else cdist(self.profiles, y_profiles, "sqeuclidean")
+        )
+        images, costs = _beam_search(
+            self.distances, np.ascontiguousarray(B), priors, self.radius, width, count
+        )
+        return [Anchoring(self.points, row, cost) for row, cost in zip(images, costs.tolist())]
 
 
 def search_anchors(
@@ -52,25 +83,9 @@ def search_anchors(
     `A` and `B` are float64 distance matrices on a common scale, and `a` and `b` their measures. Unless
     X is to match the `whole` of Y, a point need not resemble its image.
     """
-    x_profiles, y_profiles = _profiles(A, a), _profiles(B, b)
-    # A light point is often an outlier, with no counterpart in Y.
-    heavy = np.flatnonzero(a >= 0.25 * np.median(a))
-    start = int(x_profiles[heavy, 2].argmax())
-    chosen, rows = farthest_points(lambda i: A[heavy[i], heavy], start, n_anchors)
-    sources = heavy[chosen]
-    radius = 0.5 * float(rows[:-1, chosen[-1]].min()) if len(chosen) > 1 else 0.0
-    priors = whole * ((x_profiles[sources, None] - y_profiles) ** 2).sum(axis=2)
-
-    images, costs = np.arange(len(B))[:, None], priors[0]
-    for t, source in enumerate(sources):
-        if t:
-            children, costs = _extend(B, images, costs, A[source, sources[:t]], priors[t], radius / 2)
-            images = np.column_stack([images.repeat(_CHILDREN, axis=0), children])
-        order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
-        kept = order[_thin(B, images[order], radius, _FAMILY_DEPTH, _FAMILY_QUOTA, width)]
-        images, costs = images[kept], costs[kept]
-    distinct = _thin(B, images, 2 * radius * (1 - 1e-9), len(sources), 1, count)
-    return [Anchoring(sources, images[k], float(costs[k])) for k in distinct]
+    return Anchors.of(A, a, profiles(A, a), n_anchors).match(
+        B, profiles(B, b) if whole else None, count, width
+    )
 
 
 def search_overlaps(
@@ -104,7 +119,7 @@ def search_overlaps(
     return [*search(A, a, B, b, count // 2 + 1), *best, *rest[: 2 * count]]
 
 
-def _profiles(D: Array, weights: Array) -> Array:
+def profiles(D: Array, weights: Array) -> Array:
     """Power means of each row, of orders 1/2, 1, 2, 4 and 8. An isometry of measures keeps them."""
 
     def means(rows: slice) -> Array:
@@ -117,51 +132,116 @@ def _profiles(D: Array, weights: Array) -> Array:
     return np.concatenate(parallel_map(means, row_spans(*D.shape)))
 
 
-@kernel
+@helper
 def _extend(
-    B: Array, images: Array, costs: Array, wanted: Array, prior: Array, radius: float
-) -> tuple[Array, Array]:
-    """For each partial matching, the best few images of the next anchor that lie `radius` apart."""
-    children = np.empty(len(images) * _CHILDREN, dtype=np.int64)
-    totals, error = np.empty(len(children)), np.empty(len(B))
-    for k in range(len(images)):
+    B: Array,
+    images: Array,
+    cost: float,
+    wanted: Array,
+    prior: Array,
+    radius: float,
+    error: Array,
+    children: Array,
+    totals: Array,
+) -> None:
+    """For one partial matching, the best few images of the next anchor that lie `radius` apart."""
+    for j in range(len(B)):
+        error[j] = prior[j]
+    for s in range(len(wanted)):
+        row, target = B[images[s]], wanted[s]
         for j in range(len(B)):
-            error[j] = prior[j]
-        for s in range(len(wanted)):
-            row, target = B[images[k, s]], wanted[s]
-            for j in range(len(B)):
-                error[j] += (row[j] - target) ** 2
-        for c in range(k * _CHILDREN, (k + 1) * _CHILDREN):
-            best = 0
-            for j in range(len(B)):
-                if error[j] < error[best]:
-                    best = j
-            children[c], totals[c] = best, costs[k] + error[best]
-            row = B[best]
-            for j in range(len(B)):
-                error[j] = np.inf if row[j] <= radius else error[j]
-    return children, totals
+            error[j] += (row[j] - target) ** 2
+    for c in range(_CHILDREN):
+        best, least = 0, np.inf
+        for j in range(len(B)):
+            if error[j] < least:
+                best, least = j, error[j]
+        children[c], totals[c] = best, cost + least
+        row = B[best]
+        for j in range(len(B)):
+            error[j] = np.inf if row[j] <= radius else error[j]
 
 
 @helper
-def _agree(B: Array, first: Array, second: Array, radius: float) -> bool:
-    s = 0
-    while s < len(first) and B[first[s], second[s]] <= radius:
-        s += 1
-    return s == len(first)
+def _sort_by(costs: Array, order: Array) -> None:
+    """Shell's sort, with ties by position. numba's own takes seconds to compile."""
+    gap = 1
+    for k in range(len(order)):
+        order[k], gap = k, 3 * gap + 1 if 9 * gap < k else gap
+    while gap:
+        for k in range(gap, len(order)):
+            item, place = order[k], k
+            while place >= gap and (
+                costs[order[place - gap]] > costs[item]
+                or (costs[order[place - gap]] == costs[item] and order[place - gap] > item)
+            ):
+                order[place], place = order[place - gap], place - gap
+            order[place] = item
+        gap //= 3
+
+
+@helper
+def _has_room(B: Array, images: Array, kept: Array, depth: int, radius: float, quota: int) -> bool:
+    """Whether fewer than `quota` of the `kept` matchings agree with `images` on the first `depth` anchors."""
+    for other in kept:
+        s = 0
+        while s < depth and B[images[s], other[s]] <= radius:
+            s += 1
+        quota -= s == depth
+        if not quota:
+            return False
+    return True
 
 
 @kernel
-def _thin(B: Array, images: Array, radius: float, depth: int, quota: int, width: int) -> Array:
-    """The first `width` matchings that agree, on `depth` anchors, with fewer than `quota` kept ones."""
-    kept, size = np.empty(width, dtype=np.int64), 0
-    for k in range(len(images)):
-        alike = 0
-        for other in kept[:size]:
-            alike += _agree(B, images[k, :depth], images[other, :depth], radius)
-        if alike < quota:
-            kept[size] = k
-            size += 1
-            if size == width:
+def _beam_search(
+    among: Array, B: Array, priors: Array, radius: float, width: int, count: int
+) -> tuple[Array, Array]:
+    """The images of the anchors, whose distances are `among`, in up to `count` matchings; and their costs."""
+    depth, room = len(among), max(_CHILDREN * width, len(B))
+    beams, costs = np.zeros((2, width, depth), np.int64), np.zeros((2, width))
+    children, order, totals, error = (
+        np.empty(room, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room),
+        np.empty(len(B)),
+    )
+    size = 0
+    for t in range(depth + 1):
+        old, new, tried = beams[t % 2], beams[1 - t % 2], size * _CHILDREN
+        if (
+            t == 0 or t == depth
+        ):  # The first anchor may go anywhere. The last pass only picks the matchings that differ.
+            tried = size if t else len(B)
+            for k in range(tried):
+                children[k], totals[k] = k, costs[t % 2, k] if t else priors[0, k]
+        else:
+            for k in range(size):
+                _extend(
+                    B,
+                    old[k],
+                    costs[t % 2, k],
+                    among[t, :t],
+                    priors[t],
+                    radius / 2,
+                    error,
+                    children[k * _CHILDREN :],
+                    totals[k * _CHILDREN :],
+                )
+        _sort_by(totals, order[:tried])
+        size = 0
+        for c in order[:tried]:
+            if size == (min(count, width) if t == depth else width) or totals[c] == np.inf:
                 break
-    return kept[:size]
+            for s in range(t):
+                new[size, s] = old[c if t == depth else c // _CHILDREN, s]
+            if t < depth:
+                new[size, t] = children[c]
+            rule = (
+                (depth, 2 * radius * (1 - 1e-9), 1)
+                if t == depth
+                else (min(t + 1, _FAMILY_DEPTH), radius, _FAMILY_QUOTA)
+            )
+            costs[1 - t % 2, size] = totals[c]
+            size += _has_room(B, new[size], new[:size], *rule)
+    return beams[1 - depth % 2, :size], costs[1 - depth % 2, :size]

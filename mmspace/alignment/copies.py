@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from mmspace._runtime.settings import settings
 from mmspace._runtime.types import Array
 from mmspace.alignment.isomorphism import count_alike, find_isometry
 from mmspace.alignment.matrices import Problem
@@ -14,6 +15,7 @@ from mmspace.alignment.structures.base import Candidate, Level, Structure
 _MOST_POINTS, _MOST_NODES = 1500, 3000
 """The sizes up to which symmetric spaces, and graphs, are searched on their whole matrices."""
 
+_MOST_FOR_SOLVERS = 6000
 _ROUNDING = 1e-5
 """The share of the diameter by which a copy may differ, as after a turn in single precision."""
 
@@ -37,13 +39,45 @@ def _by_landmarks(x: Side, y: Side) -> Array | None:
     return f if np.abs(u - v[f]).max() <= 2 * _ROUNDING else None
 
 
-def _problem(x: Side, y: Side) -> Problem | None:
+def find_copy(x: Side, y: Side) -> Array | None:
+    """A bijection between two large spaces that keeps the masses, and the true distances up to one factor."""
+    if len(x) != len(y):
+        return None
+    few = np.arange(0, len(x), -(-len(x) // 64))
+
+    def rows(side: Side, points: Array, cols: Array) -> Array:
+        table = side.space.operator.block(side.points[points], side.points[cols])
+        return table / (table.max() or 1)
+
+    def is_copy(f: Array | None) -> bool:
+        return (
+            f is not None
+            and np.allclose(x.masses, y.masses[f], rtol=1e-9, atol=0)
+            and np.allclose(rows(x, few, np.arange(len(f))), rows(y, f[few], f), rtol=0, atol=1e-10)
+        )
+
+    if is_copy(f := _by_landmarks(x, y)):
+        return f
+    # Symmetric spaces choose landmarks that do not correspond, though their distances have one law.
+    first, second = (np.sort(side.landmarks[:, 0]) / (side.landmarks[:, 0].max() or 1) for side in (x, y))
+    on_graphs = x.edges is not None and y.edges is not None
+    if not (on_graphs or np.allclose(first, second, rtol=0, atol=_ROUNDING)):
+        return None
+    fits = 64 * len(x) ** 2 < settings.memory_budget
+    problem = _problem(x, y, _MOST_FOR_SOLVERS, _MOST_FOR_SOLVERS) if fits else None
+    f = None if problem is None else find_isometry(problem)
+    return f if is_copy(f) else None
+
+
+def _problem(
+    x: Side, y: Side, most_points: int = _MOST_POINTS, most_nodes: int = _MOST_NODES
+) -> Problem | None:
     if x.edges is not None and y.edges is not None:
         first, second = (np.sort(np.diff(edges.indptr)) for edges in (x.edges, y.edges))
-        if len(x) > _MOST_NODES or not np.array_equal(first, second):
+        if len(x) > most_nodes or not np.array_equal(first, second):
             return None
         A, B = x.edges.toarray(), y.edges.toarray()
-    elif len(x) <= _MOST_POINTS:
+    elif len(x) <= most_points:
         A, B = (side.distances(*[side.everyone.points] * 2) for side in (x, y))
     else:
         return None

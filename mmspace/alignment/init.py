@@ -1,16 +1,33 @@
 """A start that the user gives to a solver, as `init`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.inputs import as_floats, plain
 from mmspace._runtime.labels import holds_labels
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace.alignment.known import read_pairs
 from mmspace.space import MetricMeasureSpace, as_positions, in_order
+
+
+class HasMap(Protocol):
+    """A result with a map from X to Y."""
+
+    @property
+    def f(self) -> Any: ...
+
+
+class HasPlan(Protocol):
+    """A result with a coupling."""
+
+    @property
+    def plan(self) -> sparse.csr_array: ...
+
+
+InitLike: TypeAlias = HasMap | HasPlan | ArrayLike | tuple[ArrayLike, ArrayLike] | Mapping[Any, Any] | None
 
 
 class Init(NamedTuple):
@@ -59,6 +76,11 @@ class Init(NamedTuple):
         plan = _coupling(plan, shape)
         return cls(plan, _heaviest(plan) if f is None else f, _heaviest(plan.T) if g is None else g)
 
+    @staticmethod
+    def maps_of(plan: sparse.csr_array) -> tuple[Array, Array]:
+        """The heaviest partner of each row and of each column."""
+        return _heaviest(plan), _heaviest(plan.T)
+
 
 def _index_map(h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
     h, size, targets = plain(in_order("init", h, X) if hasattr(h, "iloc") else h), len(X), len(Y)
@@ -86,4 +108,8 @@ def _coupling(plan: Any, shape: tuple[int, int]) -> sparse.csr_array:
 
 
 def _heaviest(plan: sparse.sparray) -> Array:
-    return np.where(plan.sum(axis=1) > 0, plan.argmax(axis=1), -1)
+    entries, partners = plan.tocoo(), np.full(plan.shape[0], -1)
+    order = np.lexsort((entries.col, -entries.data))[: np.count_nonzero(entries.data > 0)]
+    rows, first = np.unique(entries.row[order], return_index=True)
+    partners[rows] = entries.col[order[first]]
+    return partners

@@ -7,6 +7,7 @@ candidate in turn, and the colours are refined again.
 import numpy as np
 
 from mmspace._runtime.compile import kernel
+from mmspace._runtime.threads import checkpoint
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
 
@@ -65,6 +66,7 @@ def find_isometry(problem: Problem) -> Array | None:
         return f
     classes, stack = _classes(np.array([A, B])), [(colours, -1, -1)]
     for _ in range(max(4 * len(a), min(10**9 // A.size, 20_000))):
+        checkpoint()
         if not stack:
             break
         colours, i, j = stack.pop()

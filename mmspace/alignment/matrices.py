@@ -1,18 +1,25 @@
 """Two spaces as the Gromov solvers see them: matrices on one scale, with copies merged."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.memo import remembered
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
+from mmspace.alignment.summary import Summary
 from mmspace.metrics.copies import Distinct
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Plan
+from mmspace.transport.splitting import split_plan
+
+_MOST_REMEMBERED = 300
+"""Up to this many points, a space keeps its matrix and its summary for the next comparison."""
+_MOST_SHARED = 10**6
 
 
 class Problem(NamedTuple):
@@ -23,6 +30,10 @@ class Problem(NamedTuple):
     B: Array
     b: Array
 
+    @classmethod
+    def between(cls, x: Summary, y: Summary) -> "Problem":
+        return cls(x.distances, x.masses, y.distances, y.masses)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.a), len(self.b)
@@ -32,11 +43,37 @@ class Problem(NamedTuple):
         return Problem(self.B, self.b, self.A, self.a)
 
 
+class _Own:
+    """A space's distinct points and their matrix, in the operator's unit."""
+
+    def __init__(self, space: MetricMeasureSpace, massless: bool, merge: bool) -> None:
+        operator = space.operator
+        self.distinct = Distinct.of(
+            operator, space.weights, massless=massless, tags=None if merge else operator.indices
+        )
+        self._matrix, self._unit = (
+            np.ascontiguousarray(operator.matrix_of(self.distinct.points), dtype=np.float64),
+            operator.unit,
+        )
+        self.exponent = math.ceil(self._unit.log2 + math.log2(top)) if (top := self._matrix.max()) else None
+        """That of the least power of 2 above its distances."""
+
+    @remembered
+    def summary(self, exponent: int) -> Summary:
+        ratio = 0.0 if self.exponent is None else float(self._unit / Unit(exponent=exponent))
+        return Summary(self._matrix * ratio, self.distinct.masses)
+
+
+@remembered
+def _remembered_own(space: MetricMeasureSpace, massless: bool, merge: bool) -> _Own:
+    return _Own(space, massless, merge)
+
+
 @dataclass(frozen=True, eq=False)
 class Matrices:
     """A `Problem`, its unit, and the way back to the points of the two spaces."""
 
-    problem: Problem
+    summaries: tuple[Summary, Summary]
     unit: Unit
     spaces: tuple[MetricMeasureSpace, MetricMeasureSpace]
     points: tuple[Array, Array]
@@ -53,26 +90,31 @@ class Matrices:
         merge: bool = True,
     ) -> "Matrices":
         """`tables` is the number of n x m arrays that the solver will hold."""
-        n, m = (len(Z) if massless else int(np.count_nonzero(Z.weights)) for Z in (X, Y))
+        n, m = (
+            len(Z)
+            if len(Z) <= _MOST_REMEMBERED or not merge
+            else len(Distinct.of(Z.operator, Z.weights, massless=massless).points)
+            for Z in (X, Y)
+        )
         reserve(
             8 * (3 * n * n + 3 * m * m + tables * n * m),
             f"Comparing spaces of {n} and {m} points on their matrices",
         )
-        x, y = (
-            Distinct.of(Z.operator, Z.weights, massless=massless, tags=None if merge else Z.operator.indices)
-            for Z in (X, Y)
-        )
-        A, B = (
-            np.ascontiguousarray(Z.operator.matrix_of(z.points), dtype=np.float64)
-            for Z, z in ((X, x), (Y, y))
-        )
-        sizes = [Z.operator.unit.log2 + math.log2(top) for Z, D in ((X, A), (Y, B)) if (top := D.max())]
-        unit = Unit(exponent=math.ceil(max(sizes, default=0)))
-        for Z, D in (X, A), (Y, B):
-            D *= float(Z.operator.unit / unit) if len(D) > 1 else 0
+        x, y = ((_remembered_own if len(Z) <= _MOST_REMEMBERED else _Own)(Z, massless, merge) for Z in (X, Y))
+        exponent = max((z.exponent for z in (x, y) if z.exponent is not None), default=0)
+        points, positions, _ = zip(x.distinct, y.distinct)
         return cls(
-            Problem(A, x.masses, B, y.masses), unit, (X, Y), (x.points, y.points), (x.positions, y.positions)
+            (x.summary(exponent), y.summary(exponent)), Unit(exponent=exponent), (X, Y), points, positions
         )
+
+    @property
+    def problem(self) -> Problem:
+        return Problem.between(*self.summaries)
+
+    def without_masses(self) -> "Matrices":
+        """With all the distinct points weighing alike."""
+        x, y = (Summary(z.distances, np.full(len(z), 1 / len(z))) for z in self.summaries)
+        return replace(self, summaries=(x, y))
 
     def lift(self, f: Array, side: int = 0) -> Array:
         """A map from space `side` to the other, on all points. A massless one follows its nearest neighbour."""
@@ -84,21 +126,29 @@ class Matrices:
         return self.points[1 - side][f[position]]
 
     def lift_plan(self, plan: Plan) -> sparse.csr_array:
-        """On all points. Copies share their row or column in proportion to their masses."""
-        shapes = tuple(map(len, self.spaces))
-        if shapes == self.problem.shape:
-            return sparse.csr_array(
-                (plan.masses, (self.points[0][plan.rows], self.points[1][plan.cols])), shapes
-            )
-        rows, cols = (
-            sparse.csr_array(
-                (Z.weights / masses[places], places % len(masses), np.arange(len(Z) + 1)),
-                (len(Z), len(masses)),
-            )
-            for Z, places, masses in zip(self.spaces, self.positions, self.problem[1::2])
+        distinct = map(Distinct, self.points, self.positions, (z.masses for z in self.summaries))
+        return lifted_plan(plan, *zip(self.spaces, distinct))
+
+
+def lifted_plan(plan: Plan, *sides: tuple[MetricMeasureSpace, Distinct]) -> sparse.csr_array:
+    """A plan between distinct points, on all points. Copies share their row or column in proportion to their masses."""
+    (X, x), (Y, y) = sides
+    if (len(X), len(Y)) == (len(x.points), len(y.points)):
+        return sparse.csr_array((plan.masses, (x.points[plan.rows], y.points[plan.cols])), (len(X), len(Y)))
+    rows, cols = (
+        sparse.csr_array(
+            (Z.weights / z.masses[z.positions], z.positions % len(z.masses), np.arange(len(Z) + 1)),
+            (len(Z), len(z.masses)),
         )
-        counts = [np.bincount(places[places >= 0]) for places in self.positions]
-        reserve(
-            24 * float(counts[0][plan.rows] @ counts[1][plan.cols]), f"A {shapes[0]} x {shapes[1]} coupling"
-        )
-        return rows @ sparse.csr_array((plan.masses, (plan.rows, plan.cols)), self.problem.shape) @ cols.T
+        for Z, z in sides
+    )
+    counts = [np.bincount(z.positions[z.positions >= 0]) for z in (x, y)]
+    if counts[0][plan.rows] @ counts[1][plan.cols] > _MOST_SHARED + 4 * (len(X) + len(Y)):
+        # Sharing would fill a block for each pair of much repeated points, so their copies are paired off in order.
+        plan = split_plan(plan, (x.positions, y.positions), (X.weights, Y.weights), (X.weights, Y.weights))
+        return sparse.csr_array((plan.masses, (plan.rows, plan.cols)), (len(X), len(Y)))
+    return (
+        rows
+        @ sparse.csr_array((plan.masses, (plan.rows, plan.cols)), (len(x.points), len(y.points)))
+        @ cols.T
+    )

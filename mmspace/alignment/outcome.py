@@ -14,7 +14,7 @@ from mmspace.alignment.partners import Partners, find_partners, has_twins, keeps
 from mmspace.alignment.search import Search
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
-from mmspace.alignment.structures.distances import MOST_HELD, Annealing, Distances, is_low_dimensional
+from mmspace.alignment.structures.distances import MOST_HELD, Annealing, Distances, are_low_dimensional
 from mmspace.alignment.structures.graphs import Graphs
 from mmspace.alignment.structures.surfaces import FEWEST_VERTICES, Surfaces
 from mmspace.alignment.structures.vectors import FEWEST_DIMENSIONS, Vectors
@@ -24,6 +24,7 @@ from mmspace.transport.exact import Plan
 _FEW_VECTORS = 300
 """Fewer vectors than this may be too few to fix a linear map, so their distances are tried too."""
 
+_MOST_WIDE_NODES = 5000
 _SMALL = 50
 """Up to this many nodes, local counts say too little about a graph."""
 
@@ -102,7 +103,7 @@ def _by_points(x: Side, y: Side, known: Known) -> Outcome:
         return _searched(Distances(x, y, known.partial, is_low=is_low, rim=rim), known)
 
     size = min(len(x), len(y))
-    if is_low_dimensional(x, y):
+    if are_low_dimensional(x, y):
         return by_distances(x, y, is_low=True)
     if not _has_many_columns(x, y):
         return (size > MOST_HELD and _if_twins(by_distances(x, y, rim=True))) or by_distances(x, y)
@@ -120,6 +121,13 @@ def _is_spread_out(graph: Side) -> bool:
     return bool(steps[steps < np.inf].max() > 1.2 * np.log2(len(graph)))
 
 
+def has_telling_edges(x: Side, y: Side) -> bool:
+    """Whether two graphs are compared by adjacency, which takes a table. Wide ones, if large, go by distances."""
+    if x.edges is None or y.edges is None:
+        return False
+    return len(x) * len(y) <= _MOST_WIDE_NODES**2 or not _is_spread_out(x)
+
+
 def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
     """From the nodes' local counts. Where those cannot tell places apart, distances give more starts."""
     structure = Graphs(x, y)
@@ -127,7 +135,7 @@ def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
     alike = any(graph.is_weighted or graph.is_regular for graph in structure.graphs)
     if not (alike or min(len(x), len(y)) <= _SMALL or _is_spread_out(x)):
         return found
-    rough = _searched(Distances(x, y, known.partial, is_low=is_low_dimensional(x, y)), known)
+    rough = _searched(Distances(x, y, known.partial, is_low=are_low_dimensional(x, y)), known)
     structure.seeds = [
         *(replace(candidate, plan=candidate.plan.toarray()) for candidate in found.candidates),
         *(rough.features(k) for k in range(len(rough.candidates))),
@@ -138,13 +146,11 @@ def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
     return _searched(structure, known)
 
 
-def search_softly(x: Side, y: Side, *, thorough: bool) -> Outcome | None:
-    """The part of the search that adds to the anchors, or None where they suffice."""
+def search_softly(x: Side, y: Side) -> Outcome:
+    """The part of the search that adds to the anchors."""
     known = Known.read((x.space, y.space))
     if x.edges is not None and y.edges is not None:
         return _searched(Graphs(x, y), known)
-    if not thorough and is_low_dimensional(x, y):
-        return None
     found = _by_vectors(x, y, known) if _has_many_columns(x, y) else None
     return found or _searched(Annealing(x, y, False, is_low=False), known)
 
@@ -162,7 +168,7 @@ def search_spaces(X: MetricMeasureSpace, Y: MetricMeasureSpace, known: Known) ->
     if x.triangles is not None and y.triangles is not None and min(len(x), len(y)) >= FEWEST_VERTICES:
         outcome = _searched(Surfaces(x, y, known.partial), known)
     else:
-        outcome = (_by_edges if x.edges is not None and y.edges is not None else _by_points)(x, y, known)
+        outcome = (_by_edges if has_telling_edges(x, y) else _by_points)(x, y, known)
     exact = [] if known.features else exact_candidates(outcome.structure, x, y, outcome.candidates)
     exact = [candidate for candidate in exact if outcome.hints.allow(candidate.plan.indices)]
     return replace(outcome, candidates=exact) if exact and exact[0].certainty is not None else outcome

@@ -1,5 +1,6 @@
-"""The starts of every solver that works on two whole matrices."""
+"""The starts of every solver that compares two spaces."""
 
+import itertools
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +9,22 @@ from scipy import sparse
 
 from mmspace._runtime.types import Array
 from mmspace.alignment.anchors import search_anchors
+from mmspace.alignment.copies import find_copy
 from mmspace.alignment.init import Init
 from mmspace.alignment.isomorphism import find_isometry
-from mmspace.alignment.matrices import Matrices
-from mmspace.alignment.outcome import search_softly
+from mmspace.alignment.known import Known
+from mmspace.alignment.matrices import Matrices, Problem
+from mmspace.alignment.outcome import has_telling_edges, search_softly, search_spaces
 from mmspace.alignment.side import Side
+from mmspace.alignment.structures.distances import are_low_dimensional
+from mmspace.alignment.summary import Summary
+from mmspace.metrics.graph import PathLength
 from mmspace.transport.exact import Plan
 
+_ALL = slice(None)
+_FLIPS = np.array(list(itertools.product((1.0, -1.0), repeat=3)))[:, ::-1]
+_MOST_NODES = 10_000
+"""The nodes up to which graphs are compared by their edges too, which takes a table."""
 _FEWEST_FOR_SOFT = 16
 """Among fewer points, the anchor search leaves nothing for a soft one to find."""
 
@@ -28,23 +38,13 @@ class Starts:
     def __init__(self, matrices: Matrices, init: Any = None, *, thorough: bool = False) -> None:
         """If `thorough`, the soft search runs in few dimensions too, where it helps under heavy noise."""
         self._thorough = thorough
-        self.matrices, self.problem = matrices, matrices.problem
+        self.matrices, self.problem, self.summaries = matrices, matrices.problem, matrices.summaries
         self._init = None if init is None else Init.read(init, *matrices.spaces)
 
     @cached_property
     def given(self) -> Plan | None:
         """The user's plan."""
-        if self._init is None:
-            return None
-        entries, (rows, cols) = self._init.plan.tocoo(), self.matrices.positions
-        rows, cols = rows[entries.row], cols[entries.col]
-        kept = (rows >= 0) & (cols >= 0) & (entries.data > 0)
-        merged = sparse.csr_array((entries.data[kept], (rows[kept], cols[kept])), self.problem.shape).tocoo()
-        return (
-            Plan(merged.row.astype(np.int64), merged.col.astype(np.int64), merged.data / merged.data.sum())
-            if kept.any()
-            else None
-        )
+        return _given(self._init, self.matrices.positions)
 
     @cached_property
     def given_maps(self) -> tuple[Array, Array] | None:
@@ -59,18 +59,35 @@ class Starts:
 
     @cached_property
     def isometry(self) -> Array | None:
-        return find_isometry(self.problem)
+        x, y = self.summaries
+        return find_isometry(self.problem) if abs(x.signature - y.signature) < 1e-9 else None
+
+    @cached_property
+    def is_easy(self) -> bool:
+        """Whether a space is one point, or the two are copies up to scale, so that bounds will meet."""
+        A, a, B, b = self.problem
+        return (
+            min(len(a), len(b)) == 1
+            or find_isometry(Problem(A / (A.max() or 1), a, B / (B.max() or 1), b)) is not None
+        )
+
+    @property
+    def may_need_search(self) -> bool:
+        if min(self.problem.shape) < _FEWEST_FOR_SOFT:
+            return False
+        on_graphs = all(isinstance(space.metric, PathLength) for space in self.matrices.spaces)
+        return self._thorough or on_graphs or not all(z.is_low_dimensional for z in self.summaries)
 
     @cached_property
     def searched(self) -> list[Plan]:
         """The maps that the soft search finds where anchors commit too soon: on graphs, and in many dimensions."""
-        if min(self.problem.shape) < _FEWEST_FOR_SOFT:
+        if not self.may_need_search:
             return []
         matrices, problem = self.matrices, self.problem
         parts = zip(matrices.spaces, matrices.points, matrices.positions, problem[1::2], problem[::2])
-        outcome = search_softly(*(Side(*part[:4], matrix=part[4]) for part in parts), thorough=self._thorough)
+        outcome = search_softly(*(Side(*part[:4], matrix=part[4]) for part in parts))
         plans = []
-        for candidate in outcome.candidates if outcome else ():
+        for candidate in outcome.candidates:
             level, f = (
                 candidate.level,
                 np.where(candidate.matching < 0, candidate.plan.argmax(axis=1), candidate.matching),
@@ -78,9 +95,12 @@ class Starts:
             plans.append(Plan(level.x.points, level.y.points[f], level.x.masses))
         return plans
 
-    def anchored(self, count: int) -> list[Plan]:
-        """Up to `count` distinct matchings of a few far-apart points, best first."""
-        found = search_anchors(*self.problem, count, width=256 if count <= 32 else 768)
+    def anchored(self, count: int, width: int = 256) -> list[Plan]:
+        """Up to `count` distinct matchings of a few far-apart points, best first. `width` is the beam's."""
+        x, y = self.summaries
+        found = x.anchors(16 if width >= 256 else 8).match(
+            y.distances, y.profiles, count, 3 * width if count > 32 else width
+        )
         return [_evenly(anchoring.sources, anchoring.images) for anchoring in found]
 
     def inside(self, count: int) -> list[Plan]:
@@ -91,11 +111,72 @@ class Starts:
             _evenly(a.images, a.sources) for a in search_anchors(*self.problem.swapped, count, whole=False)
         ]
 
-    @property
-    def independent(self) -> Array:
-        """The costs at the product coupling, from which plain conditional gradients would start."""
-        A, a, B, b = self.problem
-        return -np.outer(A @ a, B @ b)
+
+class LargeStarts:
+    """The same for spaces that are too large for their matrices. Plans are between the points of the two sides."""
+
+    def __init__(self, x: Side, y: Side, init: Any) -> None:
+        self._sides = x, y
+        self.init = None if init is None else Init.read(init, x.space, y.space)
+
+    @cached_property
+    def given(self) -> Plan | None:
+        x, y = (np.where(side.space.weights > 0, side.positions, -1) for side in self._sides)
+        return _given(self.init, (x, y))
+
+    @cached_property
+    def copy(self) -> Array | None:
+        """A map that keeps masses, and distances up to one factor."""
+        return find_copy(*self._sides)
+
+    @cached_property
+    def searched(self) -> list[Plan]:
+        """The candidates of `align`, where coarse spaces say too little: on graphs, and in many dimensions."""
+        x, y = self._sides
+        by_edges = has_telling_edges(x, y)
+        if (by_edges and len(x) * len(y) > _MOST_NODES**2) or (not by_edges and are_low_dimensional(x, y)):
+            return []
+        outcome = search_spaces(x.space, y.space, Known.read((x.space, y.space)))
+        if outcome.structure.one_to_one and len(x) == len(y):
+            found = outcome.structure
+            plan = Plan(found.x.points, found.y.points[outcome.partners(0).f], found.x.masses)
+        else:
+            plan = outcome.plan(0)
+        return [Plan(x.positions[plan.rows], y.positions[plan.cols], plan.masses)]
+
+
+def independent(x: Summary, y: Summary) -> Array:
+    """The costs at the product coupling, from which plain conditional gradients would start."""
+    return x.eccentricities[:, None] * -y.eccentricities
+
+
+def alike_laws(x: Summary, y: Summary) -> Array:
+    """Costs that pair the points whose distances have like laws, as Mémoli's third bound does."""
+    return -x.laws @ y.laws.T
+
+
+def aligned_axes(x: Summary, y: Summary, count: int) -> Array:
+    """Up to eight tables of costs, each for one way to pair the ends of the longest axes."""
+    return independent(x, y) - (x.axes * _FLIPS[:count, None]) @ y.axes.T
+
+
+def costs_near(
+    x: Summary, y: Summary, plan: Plan, rows: Array | slice = _ALL, cols: Array | slice = _ALL
+) -> Array:
+    """The gradient of the squared loss at a plan, but for the terms that marginals fix, at some rows and columns."""
+    return (x.distances[plan.rows][:, rows].T * -plan.masses) @ y.distances[plan.cols][:, cols]
+
+
+def _given(init: Init | None, positions: tuple[Array, Array]) -> Plan | None:
+    """The user's plan, between the points at `positions`."""
+    if init is None:
+        return None
+    entries = init.plan.tocoo()
+    rows, cols = positions[0][entries.row], positions[1][entries.col]
+    if not (kept := (rows >= 0) & (cols >= 0) & (entries.data > 0)).any():
+        return None
+    merged = sparse.csr_array((entries.data[kept], (rows[kept], cols[kept]))).tocoo()
+    return Plan(merged.row.astype(np.int64), merged.col.astype(np.int64), merged.data / merged.data.sum())
 
 
 def _evenly(rows: Array, cols: Array) -> Plan:

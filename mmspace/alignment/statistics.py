@@ -6,6 +6,9 @@ from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 
+_LOW_DIMENSION = 3.5
+FEW = 12
+"""So few points have no dimension to speak of."""
 _ISOLATION = 1.5
 """A point is an outlier if its neighbours are this many times as far as the median pair is."""
 
@@ -36,10 +39,32 @@ def order_statistics(table: Array, masses: Array) -> Array:
     return standardised(quantiles(table, masses, shares), masses) / np.sqrt(len(shares))
 
 
-def dimension(table: Array, masses: Array) -> float:
-    """The power of the radius with which the mass of a ball grows, between 2% and 16% of the whole."""
+def is_low_dimensional(table: Array, masses: Array) -> bool:
+    """By the power of the radius with which the mass of a ball grows, between 2% and 16% of the whole."""
+    if len(masses) <= FEW:
+        return True
     near, far = quantiles(table, masses, np.array([0.02, 0.16])).T
-    return float(np.log(8) / max(np.median(np.log(far + 1e-300) - np.log(near + 1e-300)), 0.01))
+    growth = min(8, int(0.16 * len(masses)))  # The smaller ball holds at least one other point.
+    return bool(np.log(growth) <= _LOW_DIMENSION * np.median(np.log(far + 1e-300) - np.log(near + 1e-300)))
+
+
+def doubly_centred(D: Array, masses: Array) -> Array:
+    """Minus the distances, with their row and column means removed, as a symmetric operator on the measure."""
+    roots, means = np.sqrt(masses), D @ masses
+    return roots[:, None] * (means[:, None] + means - masses @ means - D) * roots
+
+
+def principal_axes(D: Array, masses: Array) -> tuple[Array, Array]:
+    """The variances of the three longest axes of classical scaling, and the points on them. Each skews upwards."""
+    values, vectors = np.linalg.eigh(doubly_centred(D, masses))
+    values, means = np.maximum(values[:-4:-1], 1e-9), D @ masses
+    # Nystrom's formula, since dividing by the root of a tiny mass would magnify rounding.
+    axes = (
+        ((means[:, None] + means - masses @ means - D) * np.sqrt(masses))
+        @ vectors[:, :-4:-1]
+        / np.sqrt(values)
+    )
+    return values, np.pad(axes * np.where(masses @ axes**3 < 0, -1, 1), ((0, 0), (0, 3 - len(values))))
 
 
 def inliers(table: Array, masses: Array) -> Array:

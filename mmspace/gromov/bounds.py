@@ -1,22 +1,29 @@
-"""Mémoli's lower bounds on the Gromov-Wasserstein distance."""
+"""Lower bounds on the Gromov-Wasserstein distance: Mémoli's, and one from the spectra of the distances."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.powers import power_mean
 from mmspace._runtime.proofs import UNDERFLOW
-from mmspace._runtime.threads import serial_blas
+from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Matrices, Problem
+from mmspace.alignment.summary import Summary
 from mmspace.gromov.costs import by_products, power_costs
-from mmspace.space import as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 from mmspace.transport.exact import Plan, wasserstein
 
 _SLIVER = 1e-13
 """Less mass than this may be the rounding of a sum, so no lower bound rests on it."""
+
+
+_MOST_FOR_SPECTRA = 1500
 
 
 def _laws(D: Array, weights: Array) -> tuple[Array, Array]:
@@ -53,7 +60,9 @@ def local_costs(problem: Problem, p: float) -> Array:
 
     Where that is too much work, quantiles are averaged in bins, which by Jensen's inequality can only lower it.
     """
-    laws = _laws(problem.A, problem.a), _laws(problem.B, problem.b)
+    laws = parallel_map(
+        lambda side: _laws(*side), (problem[:2], problem[2:]), threaded=problem.A.size > 10**5
+    )
     most = max(int((3e9 if p == 2 else 3e8 if p == 1 else 3e7) / np.prod(problem.shape)), 32)
     if laws[0][1].size + laws[1][1].size <= min(most, 4096):
         middles, widths = _steps(laws[0][1], laws[1][1])
@@ -74,7 +83,7 @@ def third_bound(problem: Problem, costs: Array, p: float) -> float:
     return cost ** (1 / p) if cost > UNDERFLOW else 0.0
 
 
-def _between_laws(x: Array, a: Array, y: Array, b: Array, p: float) -> float:
+def between_laws(x: Array, a: Array, y: Array, b: Array, p: float) -> float:
     laws = []
     for values, masses in (x, a), (y, b):
         values, where = np.unique(values, return_inverse=True)
@@ -83,6 +92,52 @@ def _between_laws(x: Array, a: Array, y: Array, b: Array, p: float) -> float:
         )
     middles, widths = _steps(laws[0][1], laws[1][1])
     return power_mean(np.abs(_quantiles(*laws[0], middles) - _quantiles(*laws[1], middles))[:, 0], widths, p)
+
+
+def _padded(z: Summary, size: int) -> Array:
+    return np.insert(z.spectrum, np.searchsorted(z.spectrum, 0), np.zeros(size - len(z)))
+
+
+def spectral_bound(x: Summary, y: Summary) -> float:
+    """A bound on GW_2, and so on GW_p for p >= 2.
+
+    The distances are the sum of their mean, their centred eccentricities and their doubly centred part. These are
+    orthogonal under any coupling, and by Hoffman and Wielandt the last differ by at least their spectra do.
+    """
+    means, size = [float(z.masses @ z.eccentricities) for z in (x, y)], len(x) + len(y)
+    spread = between_laws(x.eccentricities - means[0], x.masses, y.eccentricities - means[1], y.masses, 2)
+    first, second = _padded(x, size), _padded(y, size)
+    return max(
+        math.hypot(means[0] - means[1], 2**0.5 * spread, float(np.linalg.norm(first - second))) - _SLIVER, 0.0
+    )
+
+
+def spectral_coordinates(spaces: Sequence[MetricMeasureSpace]) -> Array:
+    """A row for each space, starting with its mean distance. Distances between rows are at most `spectral_bound`."""
+    size, edges, rows = max(map(len, spaces)), np.linspace(0, 1, 33), []
+    for X in spaces:
+        matrices = Matrices.of(X, X, tables=0)
+        z = matrices.summaries[0]
+        mean, order = z.masses @ z.eccentricities, np.argsort(z.eccentricities)
+        spread = _bin_means(z.eccentricities[None, order] - mean, np.cumsum(z.masses[order])[None], edges)[
+            :, 0
+        ]
+        rows.append(
+            matrices.unit.convert(
+                np.concatenate([[mean], np.sqrt(2 * np.diff(edges)) * spread, _padded(z, 2 * size)])
+            )
+        )
+    return np.array(rows)
+
+
+def lower_bound(matrices: Matrices, p: float, deadline: Deadline) -> float:
+    """The best bound on GW_p that there is time for."""
+    problem, (x, y) = matrices.problem, matrices.summaries
+    bounds = [abs(x.masses @ x.eccentricities - y.masses @ y.eccentricities) - _SLIVER, 0.0]
+    bounds.append(deadline.attempt(lambda: third_bound(problem, local_costs(problem, p), p), 0.0))
+    if p >= 2 and max(problem.shape) <= _MOST_FOR_SPECTRA:
+        bounds.append(deadline.attempt(lambda: spectral_bound(x, y), 0.0))
+    return float(max(bounds))
 
 
 @dataclass(frozen=True)
@@ -107,8 +162,28 @@ class MemoliBounds:
     third: float
 
 
-def memoli_bounds(X: Any, Y: Any, p: float = 2) -> MemoliBounds:
+def memoli_bounds(X: SpaceLike, Y: SpaceLike, p: float = 2) -> MemoliBounds:
     """The lower bounds of Mémoli, in the convention of `gromov_wasserstein`.
+
+    Parameters
+    ----------
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    p : float
+        The exponent, at least 1.
+
+    Returns
+    -------
+    MemoliBounds
+        The four bounds.
+
+    See Also
+    --------
+    gromov_wasserstein : Its `lower` is the best of the third bound and one from the spectra of the distances.
+
+    References
+    ----------
+    F. Mémoli, "Gromov-Wasserstein distances and the metric approach to object matching", 2011.
 
     Examples
     --------
@@ -123,8 +198,8 @@ def memoli_bounds(X: Any, Y: Any, p: float = 2) -> MemoliBounds:
         x, y = (np.array([power_mean(row, masses, p) for row in D]) for D, masses in ((A, a), (B, b)))
         values: tuple[Any, ...] = (
             abs(power_mean(x, a, p) - power_mean(y, b, p)),
-            _between_laws(x, a, y, b, p),
-            _between_laws(A.ravel(), np.outer(a, a).ravel(), B.ravel(), np.outer(b, b).ravel(), p),
+            between_laws(x, a, y, b, p),
+            between_laws(A.ravel(), np.outer(a, a).ravel(), B.ravel(), np.outer(b, b).ravel(), p),
             third_bound(problem, local_costs(problem, p), p),
         )
     return MemoliBounds(*map(matrices.unit.number, values))

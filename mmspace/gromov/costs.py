@@ -15,6 +15,8 @@ from mmspace.metrics.sets import strips
 from mmspace.transport.exact import Plan
 
 Block = Callable[[Array, Array], Array]
+_FEW_PAIRS = 600
+"""Up to this many, one compiled loop sums a plan's loss sooner than strips do."""
 
 
 @helper
@@ -131,9 +133,25 @@ def mismatch(A: Block, B: Block, first: Plan, second: Plan, p: float, cuda: bool
     return float(tops.max()) if p == np.inf else power_mean(tops, shares, p)
 
 
+@kernel
+def _own_mismatch(A: Array, B: Array, rows: Array, cols: Array, masses: Array, p: float) -> float:
+    largest = total = 0.0
+    for s in range(len(rows)):
+        for t in range(s):
+            largest = max(largest, abs(A[rows[s], rows[t]] - B[cols[s], cols[t]]))
+    for s in range(len(rows) if largest else 0):
+        for t in range(s):
+            total += (
+                2 * masses[s] * masses[t] * power(abs(A[rows[s], rows[t]] - B[cols[s], cols[t]]) / largest, p)
+            )
+    return largest * total ** (1 / p)
+
+
 def plan_mismatch(problem: Problem, first: Plan, p: float, second: Plan | None = None) -> float:
     """`mismatch` on a problem's matrices; of a plan with itself by default."""
     A, _, B, _ = problem
+    if second is None and len(first.rows) <= _FEW_PAIRS:
+        return _own_mismatch(A, B, *first, float(p))
     return mismatch(
         lambda i, k: A[i].take(k, axis=1), lambda j, k: B[j].take(k, axis=1), first, second or first, p
     )

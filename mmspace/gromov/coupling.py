@@ -1,17 +1,28 @@
 """The result of the Gromov-Wasserstein solvers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
 from mmspace.space import MetricMeasureSpace
 
 
-@dataclass(frozen=True, eq=False)
+class Value(NamedTuple):
+    """A rooted loss. Its `standard_error` is None if it is exact."""
+
+    value: float
+    standard_error: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Coupling:
     """Bounds on a distance over couplings, and the coupling that attains the upper one.
 
@@ -23,6 +34,9 @@ class Coupling:
         Whether they meet.
     converged
         Whether the descent met its stopping rule.
+    standard_error
+        None if `value` is exactly that of `plan`. Past 20,000 entries, or when time is short, `value` is an estimate
+        from a sample of the pairs, and this is its standard error.
     plan
         The coupling, as a sparse (n, m) array of masses.
     """
@@ -34,6 +48,17 @@ class Coupling:
     plan: sparse.csr_array = field(repr=False)
     X: MetricMeasureSpace = field(repr=False)
     Y: MetricMeasureSpace = field(repr=False)
+    standard_error: float | None = field(default=None, repr=False)
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether `value` is an estimate, with a `standard_error`."""
+        return self.standard_error is not None
+
+    def __repr__(self) -> str:
+        error = f" +- {self.standard_error:.2g} (an estimate)" if self.is_estimate else ""
+        flags = f"is_exact={self.is_exact}, converged={self.converged}"
+        return f"Coupling(value={self.value}{error}, lower={self.lower}, {flags})"
 
     @cached_property
     def coupling(self) -> Array:
@@ -48,6 +73,34 @@ class Coupling:
         neighbour.
         """
         return _means(self.plan, self.X, self.Y), _means(self.plan.T, self.Y, self.X)
+
+
+def concluded(
+    request: Request,
+    found: Value,
+    lower: float,
+    converged: bool,
+    plan: sparse.csr_array,
+    spaces: Sequence[MetricMeasureSpace],
+    unit: Unit,
+    obstacle: str = "found no proof",
+) -> Coupling:
+    """The result for a value and a bound in `unit`, after any warning or refusal that they call for."""
+    value, error = found
+    is_exact = error is None and bounds_meet(lower, value)
+    request.conclude(is_exact, obstacle, converged=converged)
+    X, Y = spaces
+    lower = value if is_exact else min(lower, value)
+    return Coupling(
+        unit.number(value),
+        unit.number(lower),
+        is_exact,
+        converged or is_exact,
+        plan,
+        X,
+        Y,
+        None if error is None else unit.number(error),
+    )
 
 
 def _means(coupling: sparse.sparray, source: MetricMeasureSpace, target: MetricMeasureSpace) -> Array:

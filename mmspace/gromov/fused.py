@@ -6,17 +6,22 @@ import numpy as np
 
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.inputs import as_floats, plain
-from mmspace._runtime.proofs import Request, bounds_meet
+from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.types import Array
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace._runtime.units import Unit
+from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import Starts
+from mmspace.alignment.starts import LargeStarts, Starts
 from mmspace.gromov.bounds import local_costs, third_bound
-from mmspace.gromov.coupling import Coupling
+from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
+from mmspace.gromov.multiscale.pair import LargePair, is_large
+from mmspace.gromov.multiscale.refine import Refinement, large_coupling
+from mmspace.gromov.multiscale.value import large_lower_bound, value_of
 from mmspace.gromov.wasserstein import rooted_loss
-from mmspace.space import MetricMeasureSpace, as_space, in_order
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space, in_order
 
 
 def _checked_cost(cost: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
@@ -35,18 +40,81 @@ def _checked_cost(cost: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Ar
     return np.maximum(cost, 0, out=cost)
 
 
+def _on_one_scale(distances: Unit, linear: Array, alpha: float, p: float) -> tuple[Unit, float]:
+    """The unit of the larger term, and the factor that takes the distances into it. `linear` is converted in place."""
+    top = float(linear.max())
+    units = [distances * Unit(alpha) ** (1 / p)] if alpha else []
+    unit = max([*units, *([Unit(top) ** (1 / p)] if top else [])] or [Unit()], key=lambda unit: unit.log2)
+    if top:
+        linear *= 2.0 ** (Unit(top) / unit**p).log2 / top
+    return unit, 2.0 ** (units[0] / unit).log2 if alpha else 0.0
+
+
+def _between_matrices(
+    X: MetricMeasureSpace,
+    Y: MetricMeasureSpace,
+    cost: Array,
+    alpha: float,
+    p: float,
+    init: Any,
+    effort: Effort,
+    request: Request,
+) -> Coupling:
+    matrices = Matrices.of(X, Y, tables=18, merge=False)  # Copies of a point may differ in their costs.
+    linear, (A, a, B, b) = cost[np.ix_(*matrices.points)], matrices.problem
+    unit, share = _on_one_scale(matrices.unit, linear, alpha, p)
+    problem = Problem(share * A, a, share * B, b)
+    best = local_minima(Loss(problem, p, linear), Starts(matrices, init), effort)[0]
+    value = (rooted_loss(problem, best.plan, p) ** p + best.plan.cost(linear)) ** (1 / p)
+    lower = effort.deadline.attempt(lambda: third_bound(problem, local_costs(problem, p) + linear, p), 0.0)
+    if best.converged and not alpha:
+        lower = value
+    return concluded(
+        request, Value(value), lower, best.converged, matrices.lift_plan(best.plan), (X, Y), unit
+    )
+
+
+def _between_large(
+    pair: LargePair,
+    cost: Array,
+    alpha: float,
+    p: float,
+    init: Any,
+    effort: Effort,
+    request: Request,
+    bar: Any,
+) -> Coupling:
+    x, y = pair.sides
+    linear = cost[np.ix_(x.points, y.points)]
+    unit, share = _on_one_scale(pair.unit, linear, alpha, p)
+    # The steps follow the squares, which are weighted to be as large as the p-th powers are at a typical gap.
+    weight = share**p * float(pair.coarse.problem.A.std() * float(pair.coarse.unit / pair.unit) or 1) ** (
+        p - 2
+    )
+    plan, converged = large_coupling(
+        Refinement(pair, effort, bar, weight, linear), LargeStarts(x.side, y.side, init), p
+    )
+    distortion, error = value_of(pair, plan, p, effort.deadline)
+    value = ((share * distortion) ** p + plan.cost(linear)) ** (1 / p)
+    least = max(x.masses @ linear.min(axis=1), y.masses @ linear.min(axis=0))
+    lower = ((share * large_lower_bound(pair, p, effort.deadline)) ** p + least) ** (1 / p)
+    found = Value(value, error and error * share * (share * distortion / (value or 1)) ** (p - 1))
+    return concluded(request, found, lower, converged, pair.lift_plan(plan), (x.space, y.space), unit)
+
+
 def fused_gromov_wasserstein(
-    X: Any,
-    Y: Any,
-    cost: Any,
+    X: SpaceLike,
+    Y: SpaceLike,
+    cost: ArrayLike,
     alpha: float = 0.5,
     p: float = 2,
     *,
-    init: Any = None,
+    init: InitLike = None,
     n_init: int = 3,
     max_iter: int = 1000,
     tol: float = 1e-6,
     time_limit: float | None = None,
+    progress: bool | None = None,
 ) -> Coupling:
     """Gromov-Wasserstein with a cost for each pair of points as well, such as the difference of their features.
 
@@ -59,21 +127,40 @@ def fused_gromov_wasserstein(
 
     Parameters
     ----------
-    X, Y
-        Spaces, or bare points under the Euclidean metric.
-    cost
-        An (n, m) array that is not negative, in distances to the power p.
-    alpha
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    cost : array-like of shape (n, m)
+        Not negative, and in distances to the power p. A DataFrame goes by the spaces' labels.
+    alpha : float
         The share of the distances, from 0 to 1.
-    p
+    p : float
         The exponent, at least 1.
-    init, n_init, max_iter, tol, time_limit
-        As in `gromov_wasserstein`.
+    init : InitLike, optional
+        One more start, as in `gromov_wasserstein`.
+    n_init : int
+        The effort, as in `gromov_wasserstein`.
+    max_iter : int
+        The most steps of a descent.
+    tol : float
+        A descent stops when a step gains less than this share of the loss.
+    time_limit : float, optional
+        Seconds after which the bounds so far are returned.
+    progress : bool, optional
+        Whether to show a bar on large spaces. By default, long work shows one in terminals and notebooks.
 
     Returns
     -------
     Coupling
         The value, a lower bound, and the coupling.
+
+    See Also
+    --------
+    gromov_wasserstein : The distances alone.
+
+    References
+    ----------
+    T. Vayer, L. Chapel, R. Flamary, R. Tavenard and N. Courty, "Fused Gromov-Wasserstein distance for structured
+    objects", 2020.
 
     Examples
     --------
@@ -88,21 +175,10 @@ def fused_gromov_wasserstein(
     if (alpha := check_number("alpha", alpha, 0)) > 1:
         raise ValueError(f"alpha must be at most 1; got {alpha!r}.")
     effort = Effort.checked(n_init, max_iter, tol, request.deadline)
+    cost = _checked_cost(cost, X, Y)
+    cost *= 1 - alpha
     with serial_blas():
-        matrices = Matrices.of(X, Y, tables=18, merge=False)  # Copies of a point may differ in their costs.
-        linear = (1 - alpha) * _checked_cost(cost, X, Y)[np.ix_(*matrices.points)]
-        # Both terms go into the unit of the larger.
-        top, (A, a, B, b) = float(linear.max()), matrices.problem
-        units = [matrices.unit * Unit(alpha) ** (1 / p)] if alpha else []
-        unit = max([*units, *([Unit(top) ** (1 / p)] if top else [])] or [Unit()], key=lambda unit: unit.log2)
-        share = 2.0 ** (units[0] / unit).log2 if alpha else 0.0
-        problem = Problem(share * A, a, share * B, b)
-        if top:
-            linear *= 2.0 ** (Unit(top) / unit**p).log2 / top
-        best = local_minima(Loss(problem, p, linear), Starts(matrices, init), effort)[0]
-        value = (rooted_loss(problem, best.plan, p) ** p + best.plan.cost(linear)) ** (1 / p)
-        lower = third_bound(problem, local_costs(problem, p) + linear, p)
-    is_exact = bounds_meet(lower, value) or not alpha
-    request.conclude(is_exact, converged=best.converged)
-    value, lower = map(unit.number, (value, value if is_exact else lower))
-    return Coupling(value, lower, is_exact, best.converged or is_exact, matrices.lift_plan(best.plan), X, Y)
+        if not is_large(X, Y, merge=False):
+            return _between_matrices(X, Y, cost, alpha, p, init, effort, request)
+        with progress_bar(None, request.name, progress) as bar:
+            return _between_large(LargePair(X, Y, merge=False), cost, alpha, p, init, effort, request, bar)

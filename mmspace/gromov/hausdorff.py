@@ -1,29 +1,64 @@
 """The Gromov-Hausdorff distance."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mmspace._runtime.checks import check_integer
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import GAP, ZERO, Budget, Request, bounds_meet
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
+from mmspace.alignment.init import Init, InitLike
 from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import Starts
+from mmspace.alignment.starts import LargeStarts, Starts
 from mmspace.gromov.costs import completed, nearest_maps
 from mmspace.gromov.hausdorff_bounds import lower_bound
 from mmspace.gromov.local.descent import Effort, Loss, descend
-from mmspace.gromov.local.minimax import Correspondence
+from mmspace.gromov.local.minimax import SHARES, Correspondence
+from mmspace.gromov.multiscale.nets import Distortion, couples_of, distortion_of, net_of
+from mmspace.gromov.multiscale.pair import LargePair, is_large
+from mmspace.gromov.multiscale.refine import Refinement, large_coupling
+from mmspace.gromov.multiscale.value import MOST_EXACT
 from mmspace.gromov.proofs.covering import MOST_PAIRS, find_correspondence
-from mmspace.space import as_space
+from mmspace.metrics.sets import diameter
+from mmspace.space import SpaceLike, as_space
 from mmspace.transport.exact import Plan
 
 _MOST_FOR_THOROUGH = 600
+_NET, _SECONDS_FOR_A_NET = 1000, 3.0
+"""The points of the nets of large spaces. With less time than this, they are a quarter as many."""
+_TOO_LARGE = f"takes n m <= {MOST_PAIRS}, unless its bounds meet"
 
-_ANCHORINGS = (6, 1), (20, 4), (150, 16), (1500, 6), (np.inf, 2)
-"""Up to so many points, so many anchorings for each of `n_init`. `benchmarks/gromov.py` set them."""
+_ALIKE = 0.6
+"""Two spaces may be noisy copies if a rough correspondence distorts them by less than this share of the diameter."""
+
+
+class _Search(NamedTuple):
+    """What is spent on spaces of up to `size` points. Counts are for each of `n_init`."""
+
+    size: float
+    anchorings: int
+    balanced: int
+    """The best starts from which the points are also paired one to one."""
+    improved: float
+    patience: int
+    shares: tuple[float, ...] = SHARES
+
+
+# `benchmarks/gromov.py` set these.
+_SEARCHES = (
+    _Search(6, anchorings=1, balanced=0, improved=2, patience=6),
+    _Search(20, anchorings=4, balanced=4, improved=2, patience=12),
+    _Search(150, anchorings=16, balanced=16, improved=2, patience=12),
+    _Search(500, anchorings=6, balanced=1, improved=1, patience=12),
+    _Search(np.inf, anchorings=2, balanced=1, improved=2 / 3, patience=3, shares=(0.1, 0.03, 0.01)),
+)
+_THREADED = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +71,9 @@ class GromovHausdorff:
         The upper bound is half the largest of the distortions of f and g and their codistortion.
     is_exact
         Whether the bounds meet.
+    is_attained
+        Whether `upper` is that of f and g. Between near copies of over 20,000 points, or when time is short, it may be
+        only a bound on theirs.
     f, g
         Index arrays, from X to Y and back.
     """
@@ -45,6 +83,7 @@ class GromovHausdorff:
     is_exact: bool
     f: Array = field(repr=False)
     g: Array = field(repr=False)
+    is_attained: bool = field(default=True, repr=False)
 
     @property
     def value(self) -> float:
@@ -59,33 +98,47 @@ def _searched(starts: Starts, n_init: int, deadline: Deadline) -> tuple[Correspo
     ):
         return copy, 0.0
     size = max(problem.shape)
-    plans = starts.anchored(n_init * next(count for most, count in _ANCHORINGS if size <= most))
+    search, threaded = next(row for row in _SEARCHES if size <= row.size), size > _THREADED
+    plans, searched = (
+        starts.anchored(n_init * search.anchorings),
+        deadline.attempt(lambda: starts.searched, []),
+    )
 
-    def balanced(plan: Plan | Array) -> Correspondence:
+    def nearest(plan: Plan) -> Correspondence:
+        return Correspondence(problem, *nearest_maps(problem, plan))
+
+    def balanced(plan: Plan) -> Correspondence:
         # Copies of a sample pair off one to one, which nearest points do not know.
-        effort = Effort(max_iter=10, tol=1e-3, deadline=deadline)
-        coupling = descend(Loss(problem, 2), plan, effort).plan.dense(problem.shape)
+        coupling = descend(
+            Loss(problem, 2), plan, Effort(max_iter=10, tol=1e-3, deadline=deadline)
+        ).plan.dense(problem.shape)
         return Correspondence(problem, coupling.argmax(axis=1), coupling.argmax(axis=0))
 
-    found = parallel_map(
-        lambda plan: Correspondence(problem, *nearest_maps(problem, plan)), plans, threaded=size > 100
+    found = parallel_map(nearest, plans, threaded=threaded)
+    order, extent = (
+        np.argsort([c.distortion for c in found], kind="stable"),
+        max(problem.A.max(), problem.B.max()),
     )
-    if size > 6 and len(problem.a) == len(problem.b):
-        order = np.argsort([c.distortion for c in found], kind="stable")[: None if size <= 150 else n_init]
-        found += parallel_map(balanced, [*starts.searched, *(plans[k] for k in order)], threaded=size > 100)
+    if (
+        search.balanced
+        and len(problem.a) == len(problem.b)
+        and (search.balanced > 1 or found[order[0]].distortion < _ALIKE * extent)
+    ):
+        chosen = [*searched, *(plans[k] for k in order[: n_init * search.balanced])]
+        found += deadline.attempt(lambda: parallel_map(balanced, chosen, threaded=threaded), [])
     else:
-        found += [Correspondence(problem, *nearest_maps(problem, plan)) for plan in starts.searched]
+        found += map(nearest, searched)
     if starts.given_maps:
         found.append(Correspondence(problem, *completed(problem, *starts.given_maps)))
     found = sorted({c.distortion: c for c in found}.values(), key=lambda c: c.distortion)
-    lower, patience = lower_bound(problem, *found[0].maps, found[0].distortion, deadline), min(size, 12)
-    hopeful = [
-        c for c in found[: n_init * (1 if size > 150 else 2)] if c.distortion <= 2 * found[0].distortion
-    ]
-    return min(
-        parallel_map(lambda c: c.improve(lower, patience, deadline), hopeful, threaded=size > 50),
-        key=lambda c: c.distortion,
-    ), lower
+    lower = lower_bound(problem, *found[0].maps, found[0].distortion, deadline)
+    hopeful = [c for c in found[: round(n_init * search.improved)] if c.distortion <= 2 * found[0].distortion]
+    improved = parallel_map(
+        lambda c: c.improve(lower, min(size, search.patience), deadline, search.shares),
+        hopeful,
+        threaded=threaded,
+    )
+    return min(improved, key=lambda c: c.distortion), lower
 
 
 def _proved(
@@ -106,25 +159,114 @@ def _proved(
     return best, lower
 
 
+def _result(
+    request: Request, lower: float, found: Distortion, maps: tuple[Array, Array], unit: Unit
+) -> GromovHausdorff:
+    is_exact = bounds_meet(lower, found.value)
+    request.conclude(is_exact, _TOO_LARGE)
+    lower, upper = (unit.number(bound / 2) for bound in (found.value if is_exact else lower, found.value))
+    return GromovHausdorff(lower, upper, is_exact, *maps, found.is_attained)
+
+
+def _between_large(
+    pair: LargePair, init: InitLike, n_init: int, request: Request, bar: Any
+) -> GromovHausdorff:
+    """Each point goes where its net point does, or where a sparse coupling takes it, whichever is better."""
+    (x, y), deadline = pair.sides, request.deadline
+    starts = LargeStarts(x.side, y.side, init)
+    request.refuse_early(
+        _TOO_LARGE,
+        size=max(len(x), len(y)),
+        fits=len(x) * len(y) <= MOST_PAIRS,
+        is_easy=lambda: min(len(x), len(y)) == 1 or starts.copy is not None,
+    )
+    options, lower = [], 0.0
+    if (f := deadline.attempt(lambda: starts.copy, None)) is not None:
+        options.append((f, np.argsort(f)))
+    else:
+        nets = [net_of(z, _NET if deadline.left > _SECONDS_FOR_A_NET else _NET // 4) for z in pair.sides]
+        matrices = Matrices.of(
+            *(z.coarse_space(net) for z, net in zip(pair.sides, nets)), tables=12, massless=True
+        ).without_masses()
+        best, lower = _searched(Starts(matrices), n_init, deadline)
+        f, g = matrices.lift(best.maps[0]), matrices.lift(best.maps[1], 1)
+        options.append((nets[1].centres[f[nets[0].labels]], nets[0].centres[g[nets[1].labels]]))
+        radii = sum(net.distances.max() for net in nets)
+        lower = (
+            (matrices.unit / pair.unit).number(lower) - 2 * radii
+            if all(z.space.operator.obeys_triangle for z in pair.sides)
+            else 0.0
+        )
+        if not deadline.passed:
+            # Near copies pair off point by point, which nets cannot see.
+            plan = large_coupling(Refinement(pair, Effort(n_init, deadline=deadline), bar), starts, 2).plan
+            options.append(Init.maps_of(sparse.csr_array((plan.masses, plan[:2]), (len(x), len(y)))))
+    if starts.init:
+        given = (
+            np.append(target.positions, -1)[h[source.points]]
+            for h, source, target in ((starts.init.f, x, y), (starts.init.g, y, x))
+        )
+        f, g = (np.where(h < 0, own, h) for h, own in zip(given, options[0]))
+        options.append((f, g))
+    found = [(distortion_of(pair, couples_of(*options[0]), deadline), options[0])]
+    for maps in options[1:]:
+        if not deadline.passed or (starts.init and maps is options[-1]):
+            found.append((distortion_of(pair, couples_of(*maps), deadline), maps))
+    best_found, (f, g) = min(found, key=lambda option: option[0].value)
+    if max(len(x), len(y)) <= MOST_EXACT:
+        diameters = deadline.attempt(
+            lambda: [z.ratio * diameter(z.space.operator) for z in pair.sides], [0.0, 0.0]
+        )
+        lower = max(lower, abs(diameters[0] - diameters[1]))
+    return _result(
+        request, max(lower, 0.0), best_found, (y.points[f[x.positions]], x.points[g[y.positions]]), pair.unit
+    )
+
+
 def gromov_hausdorff(
-    X: Any, Y: Any, *, init: Any = None, exact: bool = False, n_init: int = 3, time_limit: float | None = None
+    X: SpaceLike,
+    Y: SpaceLike,
+    *,
+    init: InitLike = None,
+    exact: bool = False,
+    n_init: int = 3,
+    time_limit: float | None = None,
+    progress: bool | None = None,
 ) -> GromovHausdorff:
     """Half the least distortion of a correspondence between two spaces. Masses play no part.
 
-    The upper bound is from the candidates of `align` and a local search. The lower is from each point's set of
-    distances, which includes the bounds from diameters and eccentricities.
+    The upper bound is from the candidates of `align` and a local search, which goes from coarse to fine. Past about
+    1200 points a side, no matrix is formed.
 
     Parameters
     ----------
-    init
-        A start, as in `gromov_wasserstein`.
-    exact
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    init : InitLike, optional
+        One more start, as in `gromov_wasserstein`.
+    exact : bool
         Whether to go on to a proof by branch and bound, for n m <= 10,000. That can take exponential time. Up to
         about 10 points a side are proved in any case.
-    n_init
-        How many of the best starts are improved on large spaces. Small ones get twice as many.
-    time_limit
+    n_init : int
+        How many of the best starts are improved. Small spaces get twice as many.
+    time_limit : float, optional
         Seconds after which the bounds so far are returned.
+    progress : bool, optional
+        Whether to show a bar on large spaces. By default, long work shows one in terminals and notebooks.
+
+    Returns
+    -------
+    GromovHausdorff
+        The two bounds, and maps that attain the upper one.
+
+    See Also
+    --------
+    check_isometry : The defects of a given map.
+    gromov_hausdorff_prokhorov : With the masses too.
+
+    References
+    ----------
+    D. Burago, Y. Burago and S. Ivanov, "A course in metric geometry", 2001, section 7.3.
 
     Examples
     --------
@@ -133,22 +275,20 @@ def gromov_hausdorff(
     GromovHausdorff(lower=0.5, upper=0.5, is_exact=True)
     """
     request = Request("gromov_hausdorff", exact, time_limit)
-    deadline = request.deadline
-    with serial_blas():
-        matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12, massless=True)
-        A, _, B, _ = matrices.problem
-        problem = Problem(A, np.full(len(A), 1 / len(A)), B, np.full(len(B), 1 / len(B)))
-        starts = Starts(
-            replace(matrices, problem=problem), init, thorough=len(A) == len(B) <= _MOST_FOR_THOROUGH
+    X, Y, n_init = as_space("X", X), as_space("Y", Y), check_integer("n_init", n_init)
+    with serial_blas(), progress_bar(None, request.name, progress) as bar:
+        if is_large(X, Y):
+            return _between_large(
+                LargePair(X.with_weights(None), Y.with_weights(None)), init, n_init, request, bar
+            )
+        matrices = Matrices.of(X, Y, tables=12, massless=True).without_masses()
+        (n, m), deadline = matrices.problem.shape, request.deadline
+        starts = Starts(matrices, init, thorough=n == m <= _MOST_FOR_THOROUGH)
+        request.refuse_early(
+            _TOO_LARGE, size=max(n, m), fits=n * m <= MOST_PAIRS, is_easy=lambda: starts.is_easy
         )
-        best, lower = _searched(starts, check_integer("n_init", n_init), deadline)
-        if len(A) * len(B) <= MOST_PAIRS:
-            best, lower = _proved(problem, best, lower, request.budget(), deadline)
-    is_exact = bounds_meet(lower, best.distortion)
-    request.conclude(is_exact, f"takes n m <= {MOST_PAIRS}, unless its bounds meet")
-    lower, upper = (
-        matrices.unit.number(bound / 2) for bound in (best.distortion if is_exact else lower, best.distortion)
-    )
-    return GromovHausdorff(
-        lower, upper, is_exact, matrices.lift(best.maps[0]), matrices.lift(best.maps[1], 1)
-    )
+        best, lower = _searched(starts, n_init, deadline)
+        if n * m <= MOST_PAIRS:
+            best, lower = _proved(matrices.problem, best, lower, request.budget(), deadline)
+    maps = matrices.lift(best.maps[0]), matrices.lift(best.maps[1], 1)
+    return _result(request, lower, Distortion(best.distortion, True), maps, matrices.unit)

@@ -1,24 +1,30 @@
 """The Gromov-Monge distance and its bidirectional form."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
+from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import Starts
-from mmspace.gromov.bounds import local_costs, third_bound
+from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.gromov.bounds import lower_bound
 from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
+from mmspace.gromov.multiscale.pair import LargePair, is_large
+from mmspace.gromov.multiscale.refine import Refinement, large_coupling
 from mmspace.gromov.proofs.enumeration import MOST_POINTS, Maps, MapSearch, best_pair, preserve
 from mmspace.gromov.proofs.quadratic import is_concave
-from mmspace.space import as_space
+from mmspace.space import SpaceLike, as_space
+from mmspace.transport.exact import Plan
 
+_FEW = 7
+"""Up to this many points, listing the maps is quicker than any search."""
 _TOO_LARGE = f"takes up to {MOST_POINTS} points, unless its bounds meet"
 
 
@@ -52,10 +58,14 @@ def _may_preserve(a: Array, b: Array) -> bool:
     return bool(a.max() <= b.max() * (1 + GAP) and a.min() <= b.min() * (1 + GAP))
 
 
-def _rounded(problem: Problem, coupling: Array) -> Array | None:
+def _rounded(problem: Problem, plan: Plan) -> Array | None:
     """A measure-preserving map near a coupling. Heavy points choose first, and sure ones before the unsure."""
     _, a, B, b = problem
-    f, room = np.empty(len(a), dtype=np.int64), b * (1 + GAP)
+    f = np.zeros(len(a), dtype=np.int64)
+    f[plan.rows] = plan.cols
+    if len(plan.rows) == len(a) and preserve(f[None], a, b)[0]:
+        return f
+    coupling, room = plan.dense(problem.shape), b * (1 + GAP)
     lightest = b * (1 - GAP) * (len(a) == len(b))
     for i in np.lexsort((-coupling.max(axis=1), -a.round(14))):
         near = np.flatnonzero(coupling[i])
@@ -80,22 +90,37 @@ def _given_maps(starts: Starts) -> list[Array | None]:
     ]
 
 
+def _couplings(starts: Starts, p: float, effort: Effort) -> list[Plan]:
+    """Local minima of the Gromov-Wasserstein loss, which maps are rounded from."""
+    if not is_large(*starts.matrices.spaces):
+        return [local.plan for local in local_minima(Loss(starts.problem, p), starts, effort)]
+    pair = LargePair(*starts.matrices.spaces)
+    with progress_bar(None, "gromov_monge", None) as bar:
+        return [
+            large_coupling(Refinement(pair, effort, bar), LargeStarts(pair.x.side, pair.y.side, None), p).plan
+        ]
+
+
 def best_map(starts: Starts, p: float, budget: Budget, effort: Effort) -> tuple[Array | None, float]:
     """The best measure-preserving map found, and a lower bound on the distortion of any."""
     problem = starts.problem
     if not _may_preserve(problem.a, problem.b):
         return None, np.inf
-    f, lower = min(starts.isometry, _given_maps(starts)[0], key=lambda f: monge_loss(problem, f, p)), 0.0
-    if len(problem.a) > 7 and not bounds_meet(0, monge_loss(problem, f, p)):
-        rounded = (
-            _rounded(problem, local.plan.dense(problem.shape))
-            for local in local_minima(Loss(problem, p), starts, effort)[: effort.n_init]
-        )
-        maps = [start for start in rounded if start is not None]
-        maps += [MovingMap(problem, start, p).exchange_all(effort.deadline) for start in maps]
+    deadline = effort.deadline
+    found = [deadline.attempt(lambda: starts.isometry, None), _given_maps(starts)[0]]
+    f, lower = min(found, key=lambda f: monge_loss(problem, f, p)), 0.0
+    if len(problem.a) > _FEW and not bounds_meet(0, monge_loss(problem, f, p)):
+        maps = [
+            start for plan in _couplings(starts, p, effort) if (start := _rounded(problem, plan)) is not None
+        ]
+
+        def exchanged(start: Array) -> Array:
+            return MovingMap(problem, start, p).exchange_all(deadline)
+
+        maps += deadline.attempt(lambda: list(map(exchanged, maps)), [])
         f, lower = (
             min([f, *maps], key=lambda f: monge_loss(problem, f, p)),
-            third_bound(problem, local_costs(problem, p), p),
+            lower_bound(starts.matrices, p, deadline),
         )
     upper = monge_loss(problem, f, p)
     if bounds_meet(lower, upper) or len(problem.a) > MOST_POINTS:
@@ -126,9 +151,9 @@ def _best_bijections(
     if f is None:
         return None, None, lower
     g, single = np.argsort(f), monge_loss(problem, f, p)
-    if bounds_meet(0, single) or (p == 2 and is_concave(problem)):
+    if bounds_meet(0, single) or (p == 2 and len(f) <= MOST_POINTS and is_concave(problem)):
         return f, g, 3 * lower
-    cross = third_bound(problem, local_costs(problem, p), p)
+    cross = lower if len(f) > MOST_POINTS else lower_bound(starts.matrices, p, effort.deadline)
     if budget.spent or len(f) > MOST_POINTS:
         return f, g, 2 * lower + cross
     F = MapSearch(problem, p, 2 * single - cross + GAP, budget, preserving=True).all()
@@ -139,6 +164,15 @@ def _best_bijections(
         g,
     )
     return f, g, 2 * lower + cross if budget.spent else sum(pair_terms(problem, f, g, p))
+
+
+def _starts(X: SpaceLike, Y: SpaceLike, init: InitLike, request: Request) -> Starts:
+    starts = Starts(Matrices.of(as_space("X", X), as_space("Y", Y), tables=8), init)
+    _, a, _, b = starts.problem
+    request.refuse_early(
+        _TOO_LARGE, size=len(a), fits=False, is_easy=lambda: not _may_preserve(a, b) or starts.is_easy
+    )
+    return starts
 
 
 def _result(matrices: Matrices, value: float, lower: float, f: Array | None, g: Array | None) -> Monge:
@@ -154,7 +188,13 @@ def _result(matrices: Matrices, value: float, lower: float, f: Array | None, g: 
 
 
 def gromov_monge(
-    X: Any, Y: Any, p: float = 2, *, init: Any = None, exact: bool = False, time_limit: float | None = None
+    X: SpaceLike,
+    Y: SpaceLike,
+    p: float = 2,
+    *,
+    init: InitLike = None,
+    exact: bool = False,
+    time_limit: float | None = None,
 ) -> Monge:
     """The least p-mean of ``|d(x, x') - d(f x, f x')|`` over maps f that carry the measure of X to that of Y.
 
@@ -162,13 +202,31 @@ def gromov_monge(
 
     Parameters
     ----------
-    init
-        A start, as in `gromov_wasserstein`.
-    exact
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    p : float
+        The exponent, at least 1.
+    init : InitLike, optional
+        One more start, as in `gromov_wasserstein`.
+    exact : bool
         Whether to go on to a proof by branch and bound, for up to 64 points. That takes exponential time, and
         about a dozen points are practical. Up to about 8 are proved in any case.
-    time_limit
+    time_limit : float, optional
         Seconds after which the bounds so far are returned.
+
+    Returns
+    -------
+    Monge
+        The value, a lower bound, and the map.
+
+    See Also
+    --------
+    bgm : With a map each way.
+    gromov_wasserstein : Over couplings, which always exist.
+
+    References
+    ----------
+    F. Mémoli and T. Needham, "Distance distributions and inverse problems for metric measure spaces", 2022.
 
     Examples
     --------
@@ -181,20 +239,54 @@ def gromov_monge(
     request = Request("gromov_monge", exact, time_limit)
     p = check_number("p", p, 1)
     with serial_blas():
-        matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
-        f, lower = best_map(Starts(matrices, init), p, request.budget(), Effort(deadline=request.deadline))
+        matrices = (starts := _starts(X, Y, init, request)).matrices
+        f, lower = best_map(starts, p, request.budget(), Effort(deadline=request.deadline))
         result = _result(matrices, monge_loss(matrices.problem, f, p), lower, f, None)
     request.conclude(result.is_exact, _TOO_LARGE)
     return result
 
 
 def bgm(
-    X: Any, Y: Any, p: float = 1, *, init: Any = None, exact: bool = False, time_limit: float | None = None
+    X: SpaceLike,
+    Y: SpaceLike,
+    p: float = 1,
+    *,
+    init: InitLike = None,
+    exact: bool = False,
+    time_limit: float | None = None,
 ) -> Monge:
     """The bidirectional Gromov-Monge distance: the least `distortion` of measure-preserving f: X -> Y and g: Y -> X.
 
     It is finite only if the two spaces have the same masses. The inverse of f is usually the best g, but not
-    always, so a proof searches pairs. The options are those of `gromov_monge`.
+    always, so a proof searches pairs.
+
+    Parameters
+    ----------
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    p : float
+        The exponent, at least 1.
+    init : InitLike, optional
+        One more start, as in `gromov_wasserstein`.
+    exact : bool
+        Whether to go on to a proof by branch and bound, for up to 64 points. That takes exponential time, and
+        about a dozen points are practical. Up to about 8 are proved in any case.
+    time_limit : float, optional
+        Seconds after which the bounds so far are returned.
+
+    Returns
+    -------
+    Monge
+        The value, a lower bound, and the two maps.
+
+    See Also
+    --------
+    ubgm : With the measures penalised rather than kept.
+
+    References
+    ----------
+    Z. Zhang, Y. Mroueh, Z. Goldfeld and B. Sriperumbudur, "Cycle consistent probability divergences across different
+    spaces", 2021.
 
     Examples
     --------
@@ -205,12 +297,18 @@ def bgm(
     request = Request("bgm", exact, time_limit)
     p = check_number("p", p, 1)
     with serial_blas():
-        matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=16)
-        starts = Starts(matrices, init)
+        matrices = (starts := _starts(X, Y, init, request)).matrices
         f, g, lower = _best_bijections(starts, p, request.budget(), Effort(deadline=request.deadline))
 
         def value_of(f: Array | None, g: Array | None) -> float:
-            return np.inf if f is None or g is None else sum(pair_terms(matrices.problem, f, g, p))
+            if f is None or g is None:
+                return np.inf
+            is_inverse = np.array_equal(g[f], np.arange(len(f)))
+            return (
+                3 * monge_loss(matrices.problem, f, p)
+                if is_inverse
+                else sum(pair_terms(matrices.problem, f, g, p))
+            )
 
         value, (f, g) = min(
             ((value_of(*pair), pair) for pair in ([f, g], _given_maps(starts))), key=lambda found: found[0]

@@ -10,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
+from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import Starts
+from mmspace.alignment.starts import LargeStarts, Starts
 from mmspace.gromov.costs import dense_field, field
-from mmspace.gromov.coupling import Coupling
+from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Loss, descend
+from mmspace.gromov.multiscale.pair import LargePair, is_large
+from mmspace.gromov.multiscale.refine import Found, Refinement, large_coupling, spread_over_points
+from mmspace.gromov.multiscale.value import value_of
 from mmspace.gromov.wasserstein import best_coupling, entropy_weight, in_problem_units, rooted_loss
-from mmspace.space import as_space
+from mmspace.space import SpaceLike, as_space
 from mmspace.transport.entropic import kl, unbalanced_sinkhorn
 from mmspace.transport.exact import Plan
 
@@ -50,6 +55,8 @@ class _Solver:
             if value >= before * (1 - tol):
                 return P, costs, True
             before = value
+            if self.effort.deadline.passed:
+                break
         return P, costs, False
 
     def sharpened(self, P: Array, costs: Array) -> Array:
@@ -88,6 +95,93 @@ class _Solver:
         )
         return Plan(i, j, softmax(np.log(masses) + found.x / root)).dense(self.problem.shape)
 
+    def best(self, starts: Starts, request: Request) -> tuple[Array, bool, bool]:
+        """The best coupling of mass 1 without entropy, whether it has converged, and whether it is an isometry."""
+        problem, p = self.problem, self.p
+        best = best_coupling(starts, p, self.effort, request)[0]
+        found, plans = [best.plan.dense(problem.shape)], [best.plan, *filter(None, [starts.given])]
+        if bounds_meet(0, rooted_loss(problem, best.plan, p)):
+            return found[0], True, True
+
+        def search() -> bool:
+            found.extend(map(self.reweighted, plans))
+            thinned, width = (
+                p != 2 and found[0].size > 2500,
+                max(min(self.value(found[0]), self.rho) / 10, 1e-12),
+            )
+            for start in *plans, *starts.inside(4 if found[0].size <= 10**4 else 1):
+                blurred, costs, _ = self.entropic(Loss(problem, p).field(start), width, 1e-3, thinned=thinned)
+                found.append(self.sharpened(blurred, costs))
+            return best.converged
+
+        converged = self.effort.deadline.attempt(search, False)
+        return min(found, key=self.value), converged, False
+
+    def smoothed(self, P: Array, given: Plan | None, epsilon: float) -> tuple[Array, float, bool]:
+        """The entropic coupling from P, its entropy term, and whether it has converged."""
+        problem = self.problem
+
+        def entropy(P: Array) -> float:
+            return 2 * epsilon * kl(P, np.outer(problem.a, problem.b))
+
+        P, _, converged = self.entropic(dense_field(problem, P, self.p), epsilon, self.effort.tol)
+        P = min(
+            [P, *([given.dense(problem.shape)] if given else [])], key=lambda P: self.value(P) + entropy(P)
+        )
+        return P, entropy(P), converged
+
+
+def _at_best_mass(
+    H: float, rho: float, p: float, entropy: float = 0.0, epsilon: float = 0.0
+) -> tuple[float, float]:
+    """The best mass for a coupling of mass 1, and the rooted objective there, without its entropy."""
+    log_mass = -(H + entropy) / (4 * rho + 2 * epsilon)
+    total = math.exp(2 * log_mass) * (H + 4 * rho * log_mass) - 2 * rho * math.expm1(2 * log_mass)
+    return math.exp(log_mass), max(total, 0.0) ** (1 / p)
+
+
+def _penalty(matrices: Matrices, penalty: float | None, p: float) -> float:
+    if penalty is not None:
+        return in_problem_units(penalty, matrices, p)
+    return default_penalty(
+        float(np.mean([z.masses @ z.eccentricities for z in matrices.summaries])) or 1.0, p
+    )
+
+
+def _between_large(
+    pair: LargePair, p: float, penalty: float | None, init: Any, effort: Effort, request: Request, bar: Any
+) -> Coupling:
+    """The coarse spaces say how much of each cell is kept. The plan is then refined with those marginals."""
+    (x, y), coarse, refinement = pair.sides, pair.coarse, Refinement(pair, effort, bar)
+    solver = _Solver(coarse.problem, p, _penalty(coarse, penalty, p), effort)
+    rho, starts = solver.rho * float((coarse.unit / pair.unit) ** p), LargeStarts(x.side, y.side, init)
+    found = [large_coupling(refinement, starts, p)]
+    if not effort.deadline.passed:
+        cells = pair.between_cells(Plan.of(solver.best(Starts(coarse), request)[0], 1e-14))
+        a, b = (
+            z.masses * (np.bincount(ends, cells.masses, len(own.masses)) / own.masses)[own.labels]
+            for z, own, ends in zip(pair.sides, pair.cells, cells)
+        )
+        found.append(refinement.descend(pair.between_centres(cells), spread_over_points(pair, cells, (a, b))))
+    found += [Found(plan, True) for plan in filter(None, [starts.given])]
+
+    def scored(plan: Plan) -> tuple[float, Value]:
+        loss = value_of(pair, plan, p, effort.deadline)
+        penalties = sum(
+            kl(np.bincount(ends, plan.masses, len(z)), z.masses) for z, ends in zip(pair.sides, plan)
+        )
+        return loss.value**p + 2 * rho * penalties * (penalties > 1e-14), loss
+
+    (H, loss), (plan, converged) = min(
+        ((scored(one.plan), one) for one in found), key=lambda option: option[0][0]
+    )
+    mass, value = _at_best_mass(H, rho, p)
+    error = loss.standard_error and loss.standard_error * mass**2 * (loss.value / (value or 1)) ** (p - 1)
+    plan = plan._replace(masses=mass * plan.masses)
+    return concluded(
+        request, Value(value, error), 0.0, converged, pair.lift_plan(plan), (x.space, y.space), pair.unit
+    )
+
 
 def default_penalty(mean_distance: float, p: float) -> float:
     return mean_distance**p / 10
@@ -101,15 +195,17 @@ def _drawn(P: Array) -> Plan:
 
 
 def unbalanced_gromov_wasserstein(
-    X: Any,
-    Y: Any,
+    X: SpaceLike,
+    Y: SpaceLike,
     p: float = 2,
     regularization: float = 0,
     *,
-    init: Any = None,
+    init: InitLike = None,
     penalty: float | None = None,
     max_iter: int = 1000,
     tol: float = 1e-6,
+    time_limit: float | None = None,
+    progress: bool | None = None,
 ) -> Coupling:
     """Gromov-Wasserstein with the marginals penalised rather than fixed, so that outliers may be left out.
 
@@ -121,12 +217,37 @@ def unbalanced_gromov_wasserstein(
 
     Parameters
     ----------
-    penalty
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    p : float
+        The exponent, at least 1.
+    regularization : float
+        The weight of ``KL(T x T | (a x b) x (a x b))``, in distances to the power p. It makes the coupling dense.
+    init : InitLike, optional
+        One more start, as in `gromov_wasserstein`.
+    penalty : float, optional
         In distances to the power p. The default is the two spaces' mean distance to that power, over 10.
-    regularization
-        The weight of ``KL(T x T | (a x b) x (a x b))``, in the same unit.
-    init, max_iter, tol
-        As in `gromov_wasserstein`.
+    max_iter : int
+        The most steps of a descent.
+    tol : float
+        A descent stops when a step gains less than this share of the loss.
+    time_limit : float, optional
+        Seconds after which the bounds so far are returned.
+    progress : bool, optional
+        Whether to show a bar on large spaces. By default, long work shows one in terminals and notebooks.
+
+    Returns
+    -------
+    Coupling
+        The value and the coupling, whose mass may be below 1. No lower bound is known, so `lower` is 0.
+
+    See Also
+    --------
+    gromov_wasserstein : With fixed marginals.
+
+    References
+    ----------
+    T. Séjourné, F.-X. Vialard and G. Peyré, "The unbalanced Gromov Wasserstein distance", 2021.
 
     Examples
     --------
@@ -135,52 +256,29 @@ def unbalanced_gromov_wasserstein(
     >>> r.coupling.argmax(axis=1), bool(r.coupling[:, 3].sum() < 1e-6)
     (array([0, 1, 2]), True)
     """
-    request = Request("unbalanced_gromov_wasserstein")
+    request = Request("unbalanced_gromov_wasserstein", time_limit=time_limit)
     X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
-    effort = Effort(max_iter=check_integer("max_iter", max_iter), tol=check_number("tol", tol, 0))
+    effort = Effort(
+        max_iter=check_integer("max_iter", max_iter),
+        tol=check_number("tol", tol, 0),
+        deadline=request.deadline,
+    )
+    check_number("regularization", regularization, 0)
+    penalty = None if penalty is None else check_number("penalty", penalty)
     with serial_blas():
+        if is_large(X, Y) and not regularization:
+            with progress_bar(None, request.name, progress) as bar:
+                return _between_large(LargePair(X, Y), p, penalty, init, effort, request, bar)
         matrices = Matrices.of(X, Y, tables=16)
-        A, a, B, b = problem = matrices.problem
-        rho = default_penalty((a @ A @ a + b @ B @ b) / 2 or 1.0, p)
-        if penalty is not None:
-            rho = in_problem_units(check_number("penalty", penalty), matrices, p)
-        epsilon = entropy_weight(check_number("regularization", regularization, 0), matrices, p)
-        solver, starts = _Solver(problem, p, rho, effort), Starts(matrices, init)
-        best = best_coupling(starts, p, effort, request)[0]
-        given = [starts.given] if starts.given else []
-        P, converged = best.plan.dense(problem.shape), best.converged
-        if not (isometric := bounds_meet(0, rooted_loss(problem, best.plan, p))):
-            found, thinned = [P, *map(solver.reweighted, [best.plan, *given])], p != 2 and P.size > 2500
-            width = max(min(solver.value(P), rho) / 10, 1e-12)
-            for start in best.plan, *given, *starts.inside(4 if P.size <= 10**4 else 1):
-                blurred, costs, _ = solver.entropic(
-                    Loss(problem, p).field(start), width, 1e-3, thinned=thinned
-                )
-                found.append(solver.sharpened(blurred, costs))
-            P = min(found, key=solver.value)
+        solver = _Solver(matrices.problem, p, _penalty(matrices, penalty, p), effort)
+        epsilon, starts = entropy_weight(regularization, matrices, p), Starts(matrices, init)
+        P, converged, is_copy = solver.best(starts, request)
         entropy = 0.0
         if epsilon:
-            P, _, converged = solver.entropic(dense_field(problem, P, p), epsilon, tol)
-
-            def entropy_of(P: Array) -> float:
-                return 2 * epsilon * kl(P, np.outer(a, b))
-
-            P = min(
-                [P, *(plan.dense(problem.shape) for plan in given)],
-                key=lambda P: solver.value(P) + entropy_of(P),
-            )
-            entropy = entropy_of(P)
-        H = solver.value(P) if epsilon or not isometric else 0.0
-    log_mass = -(H + entropy) / (4 * rho + 2 * epsilon)
-    total = math.exp(2 * log_mass) * (H + 4 * rho * log_mass) - 2 * rho * math.expm1(2 * log_mass)
-    request.conclude(False, converged=converged)
-    value = max(total, 0.0) ** (1 / p)
-    return Coupling(
-        matrices.unit.number(value),
-        0.0,
-        bounds_meet(0, value),
-        converged,
-        matrices.lift_plan(Plan.of(math.exp(log_mass) * P)),
-        X,
-        Y,
+            P, entropy, converged = solver.smoothed(P, starts.given, epsilon)
+        mass, value = _at_best_mass(
+            solver.value(P) if epsilon or not is_copy else 0.0, solver.rho, p, entropy, epsilon
+        )
+    return concluded(
+        request, Value(value), 0.0, converged, matrices.lift_plan(Plan.of(mass * P)), (X, Y), matrices.unit
     )

@@ -1,30 +1,37 @@
 """The Gromov-Wasserstein distance, plain and entropic."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
+from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import GAP, ZERO, Request, bounds_meet
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
+from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import Starts
-from mmspace.gromov.bounds import local_costs, third_bound
+from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.gromov.bounds import lower_bound
 from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
-from mmspace.gromov.coupling import Coupling
+from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Local, Loss, as_coupling, descend, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import best_map, monge_loss
+from mmspace.gromov.multiscale.pair import LargePair, is_large
+from mmspace.gromov.multiscale.refine import Refinement, large_coupling
+from mmspace.gromov.multiscale.value import large_lower_bound, value_of
 from mmspace.gromov.proofs.enumeration import MOST_POINTS
 from mmspace.gromov.proofs.quadratic import MOST_ENTRIES, PRECISION, global_minimum, is_concave
-from mmspace.space import as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 from mmspace.transport.entropic import kl, rounded, sinkhorn
 from mmspace.transport.exact import Plan, Transport
 
 _MOST_DENSE = 100_000
 _MOST_BOOST = 64
+_MOST_TO_EXCHANGE = 100
 
 
 _TOO_LARGE = f"takes n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2, unless its bounds meet"
@@ -40,13 +47,15 @@ def rooted_loss(problem: Problem, plan: Plan, p: float) -> float:
 
 
 def best_coupling(starts: Starts, p: float, effort: Effort, request: Request) -> tuple[Local, float]:
-    """The best coupling found, and a lower bound on the rooted loss."""
+    """The best coupling found, and a lower bound on the rooted loss if the search gave one."""
     problem = starts.problem
     (n, m), (_, a, _, b), objective = problem.shape, problem, Loss(problem, p)
     if min(n, m) == 1:
         plan = Plan.of(np.outer(a, b))
         return Local(0.0, plan, True), plan_mismatch(problem, plan, p)
-    if (f := starts.isometry) is not None and bounds_meet(0, monge_loss(problem, f, p)):
+    if (f := effort.deadline.attempt(lambda: starts.isometry, None)) is not None and bounds_meet(
+        0, monge_loss(problem, f, p)
+    ):
         return Local(0.0, graph_of(f, a), True), 0.0
     if (
         p == 2
@@ -58,19 +67,16 @@ def best_coupling(starts: Starts, p: float, effort: Effort, request: Request) ->
         f, lower = best_map(starts, p, request.budget(), effort)
         if f is not None and (starts.given is None or bounds_meet(lower, monge_loss(problem, f, p))):
             return Local(0.0, graph_of(f, a), True), lower
-    best, lower = local_minima(objective, starts, effort)[0], third_bound(problem, local_costs(problem, p), p)
-    if len(best.plan.rows) == n == m <= 100:  # Exchanges see the curvature that a linear step misses.
-        moving = MovingMap(problem, best.plan.cols, p)
-        best = min(
-            best,
-            descend(objective, graph_of(moving.exchange_all(effort.deadline), a), effort),
-            key=lambda local: local.loss,
+    best = local_minima(objective, starts, effort, keep=1)[0]
+    if p != 2 and len(best.plan.rows) == n == m <= _MOST_TO_EXCHANGE:
+        # Exchanges see the curvature that a linear step misses.
+        f = MovingMap(problem, best.plan.cols, p).exchange_all(effort.deadline)
+        best = min(best, descend(objective, graph_of(f, a), effort), key=lambda local: local.loss)
+    if request.exact and n * m <= MOST_ENTRIES:
+        return _by_integer_program(
+            objective, best, lower_bound(starts.matrices, p, effort.deadline), effort, request
         )
-    return (
-        _by_integer_program(objective, best, lower, effort, request)
-        if request.exact and n * m <= MOST_ENTRIES
-        else (best, lower)
-    )
+    return best, 0.0
 
 
 def _by_integer_program(
@@ -138,41 +144,156 @@ def _entropic(
     return coupling, False
 
 
+def _between_matrices(
+    X: MetricMeasureSpace,
+    Y: MetricMeasureSpace,
+    p: float,
+    regularization: float,
+    init: Any,
+    effort: Effort,
+    request: Request,
+) -> Coupling:
+    matrices = Matrices.of(X, Y, tables=16)
+    problem, epsilon, starts = (
+        matrices.problem,
+        entropy_weight(regularization, matrices, p),
+        Starts(matrices, init),
+    )
+    request.refuse_early(_TOO_LARGE, size=max(problem.shape), fits=False, is_easy=lambda: starts.is_easy)
+    (_, plan, converged), lower = best_coupling(starts, p, effort, request)
+    if epsilon:
+        given = starts.given and as_coupling(problem.a, problem.b, starts.given)
+        coupling, converged = _entropic(problem, [plan, given] if given else [plan], p, epsilon, effort)
+        plan = Plan.of(coupling)
+    value = rooted_loss(problem, plan, p)
+    by_highs = request.exact and math.prod(problem.shape) <= MOST_ENTRIES
+    if by_highs and bounds_meet(lower * (1 + PRECISION), value):
+        lower = value
+    elif not bounds_meet(lower, value):
+        lower = max(lower, lower_bound(matrices, p, effort.deadline))
+    return concluded(
+        request,
+        Value(value),
+        lower,
+        converged,
+        matrices.lift_plan(plan),
+        (X, Y),
+        matrices.unit,
+        _TOO_FINE if by_highs else _TOO_LARGE,
+    )
+
+
+def _between_large(
+    X: MetricMeasureSpace,
+    Y: MetricMeasureSpace,
+    p: float,
+    init: Any,
+    effort: Effort,
+    request: Request,
+    progress: bool | None,
+) -> Coupling:
+    pair = LargePair(X, Y)
+    starts = LargeStarts(pair.x.side, pair.y.side, init)
+    sizes = len(pair.x), len(pair.y)
+    request.refuse_early(
+        _TOO_LARGE, size=max(sizes), fits=False, is_easy=lambda: min(sizes) == 1 or starts.copy is not None
+    )
+    with progress_bar(None, request.name, progress) as bar:
+        plan, converged = large_coupling(Refinement(pair, effort, bar), starts, p)
+        found = value_of(pair, plan, p, effort.deadline)
+        lower = 0.0 if bounds_meet(0, found.value) else large_lower_bound(pair, p, effort.deadline)
+    return concluded(
+        request,
+        found,
+        found.value if min(sizes) == 1 and found.standard_error is None else lower,
+        converged,
+        pair.lift_plan(plan),
+        (X, Y),
+        pair.unit,
+        _TOO_LARGE,
+    )
+
+
+def gromov_wasserstein_value(
+    X: SpaceLike,
+    Y: SpaceLike,
+    p: float = 2,
+    *,
+    n_init: int = 3,
+    max_iter: int = 1000,
+    tol: float = 1e-6,
+) -> float:
+    """The `value` of `gromov_wasserstein`. On small spaces its bound and its sparse plan would cost as much again."""
+    if is_large(X := as_space("X", X), Y := as_space("Y", Y)):
+        return gromov_wasserstein(X, Y, p, n_init=n_init, max_iter=max_iter, tol=tol).value
+    request, p = Request("gromov_wasserstein"), check_number("p", p, 1)
+    with serial_blas():
+        starts = Starts(matrices := Matrices.of(X, Y, tables=16))
+        best = best_coupling(starts, p, Effort.checked(n_init, max_iter, tol, request.deadline), request)[0]
+        request.conclude(False, converged=best.converged)
+        return math.ldexp(rooted_loss(starts.problem, best.plan, p), matrices.unit.exponent)
+
+
 def gromov_wasserstein(
-    X: Any,
-    Y: Any,
+    X: SpaceLike,
+    Y: SpaceLike,
     p: float = 2,
     regularization: float = 0,
     *,
-    init: Any = None,
+    init: InitLike = None,
     exact: bool = False,
     n_init: int = 3,
     max_iter: int = 1000,
     tol: float = 1e-6,
     time_limit: float | None = None,
+    progress: bool | None = None,
 ) -> Coupling:
     """The least ``(sum T_ij T_kl |d(x_i, x_k) - d(y_j, y_l)|^p)^(1/p)`` over couplings T, with no factor 1/2.
 
-    The problem is not convex. The value is the best of several descents from the candidates of `align`, and the lower
-    bound is Mémoli's third. Massless points are ignored.
+    The problem is not convex, so the value is the best of several descents. Past about 1200 points a side they go from
+    coarse to fine with a sparse plan, and form no matrix. Massless points are ignored.
 
     Parameters
     ----------
-    regularization
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    p : float
+        The exponent, at least 1.
+    regularization : float
         The weight of ``KL(T | a b')``, which is added to the unrooted loss. It is in distances to the power p.
-        The descent then goes on from the plain solution.
-    init
+        The descent then goes on from the plain solution, on whole matrices, since the coupling is dense.
+    init : InitLike, optional
         One more start: an `Alignment`, an earlier result, an index map, a tuple of maps both ways, or a coupling. The
         result is no worse than it, wherever it has a value of its own.
-    exact
+    exact : bool
         Whether to go on to a proof. That takes n m <= 36, or else p = 2 and equally many equal masses under
         metrics of negative type, such as the Euclidean one, where about a dozen points are practical.
-    n_init
-        How many of the anchor search's starts are run on large spaces. Small ones get eight times as many.
-    max_iter, tol
-        A descent stops after this many steps, or when a step gains less than this share.
-    time_limit
+    n_init : int
+        The effort. With 1, it starts from the product coupling and from the laws of the points' distances. Each more
+        adds starts from principal axes, from anchors and from the search of `align`, and restarts near the best.
+    max_iter : int
+        The most steps of a descent.
+    tol : float
+        A descent stops when a step gains less than this share of the loss, or on large spaces less than 0.2%.
+    time_limit : float, optional
         Seconds after which the bounds so far are returned.
+    progress : bool, optional
+        Whether to show a bar on large spaces. By default, long work shows one in terminals and notebooks.
+
+    Returns
+    -------
+    Coupling
+        The value, a lower bound, and the coupling that attains the value.
+
+    See Also
+    --------
+    fused_gromov_wasserstein : With a cost for each pair of points too.
+    unbalanced_gromov_wasserstein : With marginals that may give.
+    pairwise : Between every two of many spaces.
+
+    References
+    ----------
+    F. Mémoli, "Gromov-Wasserstein distances and the metric approach to object matching", 2011.
 
     Examples
     --------
@@ -187,18 +308,6 @@ def gromov_wasserstein(
     if check_number("regularization", regularization, 0) and exact:
         raise ValueError(f"exact=True solves the plain problem; got regularization={regularization!r}.")
     with serial_blas():
-        matrices = Matrices.of(X, Y, tables=16)
-        problem = matrices.problem
-        epsilon = entropy_weight(regularization, matrices, p)
-        starts = Starts(matrices, init)
-        (_, plan, converged), lower = best_coupling(starts, p, effort, request)
-        if epsilon:
-            given = starts.given and as_coupling(problem, starts.given)
-            coupling, converged = _entropic(problem, [plan, given] if given else [plan], p, epsilon, effort)
-            plan = Plan.of(coupling)
-        value = rooted_loss(problem, plan, p)
-    by_highs = exact and np.prod(problem.shape) <= MOST_ENTRIES
-    is_exact = bounds_meet(lower * (1 + PRECISION * by_highs), value)
-    request.conclude(is_exact, _TOO_FINE if by_highs else _TOO_LARGE, converged=converged)
-    value, lower = map(matrices.unit.number, (value, value if is_exact else lower))
-    return Coupling(value, lower, is_exact, converged or is_exact, matrices.lift_plan(plan), X, Y)
+        if is_large(X, Y) and not regularization:
+            return _between_large(X, Y, p, init, effort, request, progress)
+        return _between_matrices(X, Y, p, regularization, init, effort, request)

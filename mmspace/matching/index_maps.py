@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.proofs import GAP, Budget, bounds_meet
+from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import Starts
@@ -22,6 +22,7 @@ from mmspace.matching.objective.terms import Objective
 from mmspace.matching.ubgm_result import UBGM
 
 MOST_MAPS = 2 * 10**7
+TOO_LARGE = f"takes up to {MOST_MAPS:,} maps each way, unless its value is 0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Penalised:
     def _first_pairs(self, starts: Starts, effort: Effort) -> Iterator[tuple[Array, Array]]:
         """Maps that keep the measures, maps that keep distances, and maps onto the Fréchet means."""
         A, a, B, b = problem = self.problem
-        for local in local_minima(Loss(problem, 2), starts, effort)[: effort.n_init]:
+        for local in local_minima(Loss(problem, 2), starts, effort):
             coupling = local.plan.dense(problem.shape)
             yield coupling.argmax(axis=1), coupling.argmax(axis=0)
         for plan in starts.anchored(effort.n_init):
@@ -157,7 +158,11 @@ def over_indices(objective: Objective, plain: Objective, init: Any, exact: bool,
     n, m = problem.shape
     log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
     provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if is_mmd else 300)
-    pair = solver.searched(Starts(matrices, init), effort, guide)
+    starts = Starts(matrices, init)
+    Request("ubgm", exact).refuse_early(
+        TOO_LARGE, size=max(n, m), fits=provable, is_easy=lambda: starts.isometry is not None
+    )
+    pair = solver.searched(starts, effort, guide)
     budget = Budget(np.inf, effort.deadline)
     if provable and not bounds_meet(0, solver.value(pair)):
         pair = solver.proved(pair, budget)

@@ -109,6 +109,7 @@ def unbalanced_sinkhorn(costs: Array, a: Array, b: Array, epsilon: float, penalt
 
     exponents, damping = costs / -epsilon, penalty / (penalty + epsilon)
     for _ in range(10):
+        checkpoint()
         # One sweep in logarithms brings every row and column into range for the cheap sweeps that follow.
         f = -damping * logsumexp(exponents + (g + np.log(b)), axis=1)
         g[:] = -damping * logsumexp(exponents + (f + np.log(a))[:, None], axis=0)

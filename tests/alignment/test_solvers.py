@@ -132,8 +132,11 @@ SOLVERS = [
 def hidden_copy(rng, monkeypatch):
     """A noisy copy, with the search blinded, so that only `init` can lead a solver to it."""
     from mmspace.alignment.starts import Starts
+    from mmspace.alignment.summary import Summary
 
     monkeypatch.setattr(Starts, "searched", [])
+    for name in "laws", "axes":
+        monkeypatch.setattr(Summary, name, property(lambda z: np.zeros((len(z), 3))))
     x, order = rng.normal(size=(70, 30)), rng.permutation(70)
     return Space(x), Space(rng.normal(x, 0.45)[order]), np.argsort(order)
 

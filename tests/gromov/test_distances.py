@@ -208,5 +208,5 @@ def test_limits_are_told(rng, solver):
         r = solver(x, y, exact=True, time_limit=0)
     assert r.lower <= solver(x, y).value
     assert r.lower < r.value
-    with mm.configure(memory_budget=2**30), pytest.raises(MemoryError, match="100000"):
-        solver(range(100_000), range(100_000))
+    with mm.configure(memory_budget=2**24), pytest.raises(MemoryError, match="1000"):
+        solver(range(1000), np.sqrt(range(1000)))

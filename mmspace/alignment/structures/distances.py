@@ -14,7 +14,7 @@ from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
 from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
 from mmspace.alignment.side import Side, Subset, thinned
-from mmspace.alignment.statistics import dimension, inliers, order_statistics
+from mmspace.alignment.statistics import FEW, inliers, is_low_dimensional, order_statistics, principal_axes
 from mmspace.alignment.structures.base import (
     Candidate,
     Features,
@@ -36,22 +36,18 @@ class Effort(NamedTuple):
     anchorings: int
 
 
-_LOW_DIMENSION = 3.5
-_FEW = 12
-"""So few points have no dimension to speak of."""
-
 _EFFORT_IN_LOW_DIMENSION = Effort(coarse=160, middle=400, fine=1024, cells=32, anchorings=16)
 _EFFORT_IN_HIGH_DIMENSION = Effort(coarse=256, middle=1024, fine=2048, cells=96, anchorings=8)
 
 MOST_HELD = _EFFORT_IN_HIGH_DIMENSION.fine
 
 
-def is_low_dimensional(x: Side, y: Side) -> bool:
-    def of(side: Side) -> float:
+def are_low_dimensional(x: Side, y: Side) -> bool:
+    def of(side: Side) -> bool:
         points, masses = side.everyone if len(side) <= 400 else side.sample(256)
-        return dimension(side.distances(points[:: -(-len(points) // 64)], points), masses)
+        return is_low_dimensional(side.distances(points[:: -(-len(points) // 64)], points), masses)
 
-    return min(len(x), len(y)) <= _FEW or max(of(x), of(y)) <= _LOW_DIMENSION
+    return min(len(x), len(y)) <= FEW or (of(x) and of(y))
 
 
 class _Table:
@@ -61,7 +57,7 @@ class _Table:
         points, masses = subset
         table = side.distances(points, points)
         few = thinned(Subset(np.arange(len(points)), masses), 200)
-        kept = inliers(table[:, few.points], few.masses) | (len(points) <= _FEW)
+        kept = inliers(table[:, few.points], few.masses) | (len(points) <= FEW)
         if not kept.all() and table[kept][:, kept].any():
             points, masses, table = points[kept], masses[kept] / masses[kept].sum(), table[np.ix_(kept, kept)]
         self.side, self.fine, self.unit = side, Subset(points, masses), masses @ table @ masses or 1.0
@@ -147,16 +143,10 @@ class Distances(Structure):
     def _flips(self) -> list[Features]:
         """Each way to pair the ends of the three longest axes. Anchors give only variants of one for a long shape."""
 
-        def axes(D: Array, subset: Subset) -> Array:
-            roots, means = np.sqrt(subset.masses), D @ subset.masses
-            centred = means[:, None] + means - subset.masses @ means - D
-            values, vectors = np.linalg.eigh(roots[:, None] * centred * roots)
-            found = (centred * roots) @ vectors[:, :-4:-1] / np.sqrt(np.maximum(values[:-4:-1], 1e-9))
-            return np.pad(
-                found * np.where(subset.masses @ found**3 < 0, -5, 5), ((0, 0), (0, 3 - found.shape[1]))
-            )
-
-        x, y = map(axes, self._matrices(self.coarse), self.coarse)
+        x, y = (
+            5 * principal_axes(D, subset.masses)[1]
+            for D, subset in zip(self._matrices(self.coarse), self.coarse)
+        )
         return [Features(x, y * signs) for signs in itertools.product((1, -1), repeat=3)]
 
     def _annealing(self) -> Opening:

@@ -1,5 +1,6 @@
-"""Local minima of the Gromov-Wasserstein loss by conditional gradients, from the starts that `alignment` gives."""
+"""Local minima of the Gromov-Wasserstein loss, from the starts that `alignment` gives."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,14 +11,43 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
-from mmspace.alignment.starts import Starts
-from mmspace.gromov.costs import dense_field, field, power_costs
-from mmspace.metrics.landmarks import farthest_points
+from mmspace.alignment.starts import Starts, aligned_axes, alike_laws, costs_near, independent
+from mmspace.gromov.bounds import spectral_bound
+from mmspace.gromov.costs import dense_field, field
+from mmspace.gromov.local.frank_wolfe import frank_wolfe
 from mmspace.transport.entropic import rounded
-from mmspace.transport.exact import Plan, Transport
+from mmspace.transport.exact import Plan
 
-_COARSE = 160
-_SMALL = 2500
+
+class _Portfolio(NamedTuple):
+    """What is spent on spaces of up to `size` points. Counts are for each of `n_init` after the first."""
+
+    size: float
+    coarse: int
+    """The points on which the starts are screened, or 0."""
+    anchorings: int
+    beam: int
+    restarts: int
+    rounds: int
+    """Each round restarts from the best coupling so far."""
+
+
+# `benchmarks/gromov.py` and `benchmarks/many_pairs.py` set these.
+_PORTFOLIOS = (
+    _Portfolio(14, coarse=0, anchorings=6, beam=32, restarts=8, rounds=3),
+    _Portfolio(32, coarse=0, anchorings=2, beam=24, restarts=4, rounds=1),
+    _Portfolio(72, coarse=0, anchorings=1, beam=24, restarts=1, rounds=2),
+    _Portfolio(300, coarse=56, anchorings=2, beam=48, restarts=1, rounds=2),
+    _Portfolio(np.inf, coarse=160, anchorings=6, beam=256, restarts=2, rounds=1),
+)
+_THREADED = 10**4
+"""The entries of a coupling from which each start is worth a thread."""
+_HOPE = 0.3
+"""The soft search runs if the spectra explain less than this share of the best loss so far."""
+_KEPT_PAIRS = 10
+"""A restart keeps at most this many pairs of the best coupling."""
+_WORTH_REFINING = 1.2
+"""Under another exponent, a large space's minima of the squares are refined if they are within this factor."""
 
 
 class Effort(NamedTuple):
@@ -64,58 +94,15 @@ class Local(NamedTuple):
     converged: bool
 
 
-def as_coupling(problem: Problem, plan: Plan) -> Plan | None:
-    """The plan, if it has the problem's marginals. A small error, such as an iterative solver leaves, is mended."""
-    sides = zip((plan.rows, plan.cols), (problem.a, problem.b))
+def as_coupling(a: Array, b: Array, plan: Plan) -> Plan | None:
+    """The plan, if it has these marginals. A small error, such as an iterative solver leaves, is mended."""
     error = sum(
-        np.abs(np.bincount(points, plan.masses, len(masses)) - masses).sum() for points, masses in sides
+        np.abs(np.bincount(points, plan.masses, len(masses)) - masses).sum()
+        for points, masses in zip(plan, (a, b))
     )
     if error > 1e-3:
         return None
-    return plan if error < 1e-13 else Plan.of(rounded(plan.dense(problem.shape), problem.a, problem.b))
-
-
-def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
-    """Frank-Wolfe steps with an exact line search.
-
-    A coupling is started from as it is. Any other start gives way to the cheapest coupling under it or its field.
-    """
-    problem = objective.problem
-    transport = Transport(problem.a, problem.b)
-    if isinstance(start, Plan):
-        plan = as_coupling(problem, start) or transport.solve(objective.field(start))
-    else:
-        plan = transport.solve(start)
-    coupling = vertex = plan.dense(problem.shape)
-    gradient = at_vertex = objective.field(plan)
-    loss, converged = plan.cost(gradient), False
-    for _ in range(effort.max_iter):
-        if converged or effort.deadline.passed:
-            break
-        plan = transport.solve(gradient)
-        slope = plan.cost(gradient) - loss
-        if converged := slope > -1e-15 - 1e-12 * loss:
-            break
-        before, vertex = vertex, plan.dense(problem.shape)
-        change = np.nonzero(vertex != before)
-        if len(change[0]) < len(plan.rows):
-            at_vertex = at_vertex + objective.field(
-                Plan(change[0], change[1], vertex[change] - before[change])
-            )
-        else:
-            at_vertex = objective.field(plan)
-        curvature = plan.cost(at_vertex) - loss - 2 * slope
-        step = 1.0 if curvature <= -slope else -slope / curvature
-        if step == 1:
-            coupling, gradient = vertex, at_vertex
-        else:
-            coupling, gradient = (
-                coupling + step * (vertex - coupling),
-                gradient + step * (at_vertex - gradient),
-            )
-        gain = -step * (2 * slope + step * curvature)
-        loss, converged = loss - gain, gain <= effort.tol * loss
-    return Local(max(loss, 0.0), Plan.of(coupling), converged)
+    return plan if error < 1e-12 else Plan.of(rounded(plan.dense((len(a), len(b))), a, b))
 
 
 def _ranked(found: Iterable[Local]) -> list[Local]:
@@ -124,74 +111,150 @@ def _ranked(found: Iterable[Local]) -> list[Local]:
     return [b for a, b in zip([None, *ranked], ranked) if a is None or b.loss > a.loss * (1 + 1e-9)]
 
 
-def _coarse(D: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Spread-out points, their matrix and their Voronoi masses."""
-    chosen, rows = farthest_points(
-        lambda i: D[i], int((D @ weights).argmax()), min(max(len(D) // 4, 64), _COARSE)
+def _descend_all(objective: Loss, tables: Sequence[Array] | Array, effort: Effort, keep: int) -> list[Local]:
+    """The `keep` best local minima, from the cheapest coupling under each table of costs."""
+
+    def run(batch: Sequence[Array] | Array) -> list[Local]:
+        couplings = np.array(batch, dtype=np.float64, order="C")
+        losses, converged = frank_wolfe(*objective, couplings, effort.max_iter, effort.tol, effort.deadline)
+        order = np.argsort(losses, kind="stable").tolist()
+        distinct = [
+            k
+            for before, k in zip([None, *order], order)
+            if before is None or losses[k] > losses[before] * (1 + 1e-9)
+        ]
+        return [Local(float(losses[k]), Plan.of(couplings[k]), bool(converged[k])) for k in distinct[:keep]]
+
+    if tables[0].size < _THREADED:
+        return run(tables)
+    found = parallel_map(
+        lambda k: [] if k and effort.deadline.passed else run(tables[k : k + 1]), range(len(tables))
     )
-    labels = rows.argmin(axis=0)
-    labels[chosen] = np.arange(len(chosen))
-    return chosen, D[np.ix_(chosen, chosen)], np.bincount(labels, weights)
+    return _ranked(local for batch in found for local in batch)[:keep]
 
 
-def _screened(objective: Loss, anchors: list[Plan], effort: Effort) -> list[Plan]:
-    """The best few starts, by their descent between coarse copies of the two spaces."""
-    problem, linear = objective.problem, objective.linear
-    (i, A, a), (j, B, b) = _coarse(problem.A, problem.a), _coarse(problem.B, problem.b)
-    coarse = Loss(Problem(A, a, B, b), 2, None if linear is None else linear[np.ix_(i, j)])
-
-    def run(start: Plan) -> Local:
-        costs = power_costs(
-            problem.A[np.ix_(start.rows, i)], problem.B[np.ix_(start.cols, j)], start.masses, 2
-        )
-        return descend(coarse, costs, effort._replace(max_iter=50, tol=1e-4))
-
-    best = _ranked(parallel_map(run, anchors))[: effort.n_init]
-    return [Plan(i[local.plan.rows], j[local.plan.cols], local.plan.masses) for local in best]
+def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
+    """A local minimum from a table of costs, or from a plan. It is no worse than a plan that is a coupling."""
+    if not isinstance(start, Plan):
+        return _descend_all(objective, [start], effort, 1)[0]
+    coupling = as_coupling(objective.problem.a, objective.problem.b, start)
+    gradient = objective.field(coupling or start)
+    found = _descend_all(objective, [gradient], effort, 1)[0]
+    if coupling and (loss := max(coupling.cost(gradient), 0.0)) <= found.loss:
+        return Local(loss, coupling, found.converged)
+    return found
 
 
-def local_minima(objective: Loss, starts: Starts, effort: Effort) -> list[Local]:
-    """Distinct local minima, best first. The best is no worse than plain conditional gradients, or than `init`."""
-    problem, p, linear = objective
-    size, squares = (
-        len(problem.a) * len(problem.b),
-        objective if linear is not None else objective._replace(p=2),
+@functools.cache
+def _draws(count: int) -> Array:
+    return np.random.default_rng(0).random((count, 3, _KEPT_PAIRS))
+
+
+def _restarts(problem: Problem, best: Plan, draws: Array) -> Array:
+    """Tables of costs, each from a few pairs of the best coupling. Where points are few, one pair is a random one."""
+    (n, m), count = problem.shape, min(_KEPT_PAIRS, min(problem.shape) // 4 + 1)
+    picks = (draws[:, 0, :count] * len(best.rows)).astype(np.int64)
+    rows, cols = best.rows[picks], best.cols[picks]
+    if count < _KEPT_PAIRS:
+        rows[:, 0], cols[:, 0] = draws[:, 1, 0] * n, draws[:, 2, 0] * m
+    return -problem.A[rows].transpose(0, 2, 1) @ problem.B[cols]
+
+
+def _explored(
+    objective: Loss, tables: list[Array], portfolio: _Portfolio, effort: Effort, keep: int
+) -> list[Local]:
+    """Descents from `tables`, and then an iterated local search around the best."""
+    found, count = _descend_all(objective, tables, effort, keep), portfolio.restarts * (effort.n_init - 1)
+    for turn in range(portfolio.rounds if count else 0):
+        if not effort.deadline.passed:
+            tables_near = _restarts(
+                objective.problem, found[0].plan, _draws(count * portfolio.rounds)[turn :: portfolio.rounds]
+            )
+            found = _ranked([*found, *_descend_all(objective, tables_near, effort, keep)])[:keep]
+    return found
+
+
+def _minima_of_squares(objective: Loss, starts: Starts, effort: Effort, keep: int) -> list[Local]:
+    (problem, _, linear), (x, y), more = objective, starts.summaries, effort.n_init - 1
+    portfolio = next(row for row in _PORTFOLIOS if max(problem.shape) <= row.size)
+    plain = [independent(x, y)]
+    if linear is not None:
+        plain = [linear - 4 * np.outer(problem.A @ problem.a, problem.B @ problem.b), linear]
+    if not more:
+        return _descend_all(objective, [*plain, alike_laws(x, y)], effort, keep)
+    anchored = effort.deadline.attempt(
+        lambda: starts.anchored(portfolio.anchorings * more, portfolio.beam), []
+    )
+    if not portfolio.coarse:
+        tables = [
+            *plain,
+            alike_laws(x, y),
+            *aligned_axes(x, y, 4 * more),
+            *(costs_near(x, y, plan) for plan in anchored),
+        ]
+        found = _explored(objective, tables, portfolio, effort, keep)
+    else:
+        found = _screened(objective, starts, anchored, plain, portfolio, effort, keep)
+    # The soft search is dear, and finds what the rest miss only between spaces that may be much alike.
+    if not starts.may_need_search or (linear is None and spectral_bound(x, y) ** 2 > _HOPE * found[0].loss):
+        return found
+    searched = [costs_near(x, y, plan) for plan in effort.deadline.attempt(lambda: starts.searched, [])]
+    return _ranked([*found, *_descend_all(objective, searched, effort, keep)])[:keep] if searched else found
+
+
+def _screened(
+    objective: Loss,
+    starts: Starts,
+    anchored: list[Plan],
+    plain: list[Array],
+    portfolio: _Portfolio,
+    effort: Effort,
+    keep: int,
+) -> list[Local]:
+    """Descents from the starts that do best between coarse copies of the two spaces."""
+    (x, y), linear, more = starts.summaries, objective.linear, effort.n_init - 1
+    (i, small_x), (j, small_y) = x.coarse(portfolio.coarse), y.coarse(portfolio.coarse)
+    small = Loss(Problem.between(small_x, small_y), 2, None if linear is None else linear[np.ix_(i, j)])
+    tables = [
+        alike_laws(small_x, small_y),
+        *aligned_axes(small_x, small_y, 4 * more),
+        *(costs_near(x, y, plan, i, j) for plan in anchored),
+    ]
+    screened = _explored(
+        small, tables, portfolio, effort._replace(max_iter=50, tol=1e-4), more + (portfolio.size == np.inf)
+    )
+    lifted = [Plan(i[rows], j[cols], masses) for _, (rows, cols, masses), _ in screened]
+    # A copy of a space shows itself point by point, which a coarse level would lose.
+    return _descend_all(
+        objective,
+        [*(costs_near(x, y, plan) for plan in [*lifted, *anchored[:1]]), *plain],
+        effort,
+        keep,
     )
 
-    def from_each(objective: Loss, tasks: Sequence[Plan | Array]) -> list[Local]:
-        return _ranked(
-            parallel_map(lambda start: descend(objective, start, effort), tasks, threaded=size > 10**4)
-        )
 
-    anchors = starts.anchored((4 if starts.searched else 8) * effort.n_init)
-    if size > 2 * _COARSE**2:
-        anchors = [anchors[0], *_screened(objective, anchors, effort)]
-    plain = (
-        [starts.independent]
-        if linear is None
-        else [objective._replace(p=2).field(Plan.of(np.outer(problem.a, problem.b))), linear]
-    )
-    found = from_each(squares, [*plain, *starts.searched, *anchors])
-    if squares.p != p:  # Squares are far cheaper, and their minima are near those of other powers.
-        kept = (
-            found
-            if size <= _SMALL
-            else [local for local in found[: effort.n_init] if local.loss <= 1.2 * found[0].loss]
+def local_minima(objective: Loss, starts: Starts, effort: Effort, keep: int | None = None) -> list[Local]:
+    """Up to `keep`, or `n_init`, distinct local minima, best first.
+
+    The best is no worse than `init`, or than plain conditional gradients on the squares.
+    """
+    keep = keep or effort.n_init
+    if objective.p == 2 or objective.linear is not None:
+        found = _minima_of_squares(objective, starts, effort, keep)
+    else:  # Squares are far cheaper, and their minima are near those of other powers.
+        is_small = max(objective.problem.shape) <= _PORTFOLIOS[2].size
+        squares = _minima_of_squares(
+            objective._replace(p=2), starts, effort, effort.n_init * (8 if is_small else 1)
         )
-        found = from_each(objective, [local.plan for local in kept])
+        plans = [
+            local.plan for local in squares if is_small or local.loss <= _WORTH_REFINING * squares[0].loss
+        ]
+        found = effort.deadline.attempt(
+            lambda: _ranked(
+                parallel_map(lambda plan: descend(objective, plan, effort), plans, threaded=not is_small)
+            ),
+            [Local(np.inf, plans[0], False)],
+        )
     if starts.given:
         found = _ranked([*found, descend(objective, starts.given, effort)])
-    rng = np.random.default_rng(0)
-    for _ in range(min(size // 4, 16 * effort.n_init) if size <= _SMALL else 0):
-        # Restart from a few of the best pairs and one at random.
-        best, picks = found[0].plan, rng.integers(len(found[0].plan.rows), size=rng.integers(4))
-        rows, cols = (np.append(side[picks], rng.integers(n)) for side, n in zip(best, problem.shape))
-        found = _ranked(
-            [
-                *found,
-                descend(
-                    objective, objective.field(Plan(rows, cols, np.full(len(rows), 1 / len(rows)))), effort
-                ),
-            ]
-        )
-    return found
+    return found[:keep]

@@ -5,6 +5,8 @@ couple. Two couples *conflict* if their distances differ by more than a target, 
 until none do. A couple that stays in conflict grows heavier, which drives the search out of local minima.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mmspace._runtime.compile import helper, kernel
@@ -12,6 +14,9 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import GAP, ZERO, bounds_meet
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
+
+SHARES = 0.1, 0.03, 0.008, GAP
+"""By how much the search aims below its distortion, until it fails."""
 
 
 @kernel
@@ -139,9 +144,11 @@ class Correspondence:
         self._u, self._v, self.distortion = u, v, _count_conflicts(self._A, self._B, u, v, np.inf)[1]
         return True
 
-    def improve(self, lower: float, patience: int, deadline: Deadline) -> "Correspondence":
+    def improve(
+        self, lower: float, patience: int, deadline: Deadline, shares: Sequence[float] = SHARES
+    ) -> "Correspondence":
         """Aim lower by a share that shrinks at each failure."""
-        for share in 0.1, 0.03, 0.008, GAP:
+        for share in shares:
             while not bounds_meet(lower, self.distortion) and self._reach(
                 max(self.distortion * (1 - share), lower + ZERO / 2), patience, deadline
             ):

@@ -1,0 +1,1 @@
+"""Large spaces, from coarse to fine, with sparse plans and no table of all pairs."""

@@ -1,0 +1,173 @@
+"""Gromov-Wasserstein couplings between large spaces, by conditional gradients on a sample of the gradient.
+
+At p = 2 the gradient at a plan is, for the pair (i, j), the mean over the plan's pairs (k, l) of
+``|d(i, k) - d(j, l)|^2``. On a few hundred *anchor* pairs that is a squared distance between two rows of features, so
+a step is a transport between two clouds.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmspace._runtime.rows import stratified
+from mmspace._runtime.settings import reserve
+from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
+from mmspace._runtime.types import Array
+from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.gromov.local.descent import Effort, Loss, local_minima
+from mmspace.gromov.multiscale.pair import Large, LargePair
+from mmspace.gromov.multiscale.value import estimate
+from mmspace.metrics.sets import graph_form
+from mmspace.transport.exact import Plan
+from mmspace.transport.sparse import Clouds
+from mmspace.transport.splitting import split_plan
+
+_ANCHORS, _FEWEST_ANCHORS, _FEATURE_ENTRIES = 512, 96, 2**25
+"""As many anchors as fit in so many entries a side."""
+_RANK, _VARIANCE_KEPT = 48, 0.9999
+_LEAST_GAIN = 2e-3
+"""The gradient is sampled, so a step that gains a smaller share of the loss is noise."""
+_RIVAL = 1.15
+"""A coarse minimum is refined if its loss is within this factor of the best."""
+_MOST_WITH_RIVALS = 20_000
+
+
+class Found(NamedTuple):
+    plan: Plan
+    converged: bool
+
+
+class Refinement:
+    """Lowers ``share * loss + linear cost``, where `linear` is a table over the pair's points, or None."""
+
+    def __init__(
+        self, pair: LargePair, effort: Effort, bar: Any, share: float = 1.0, linear: Array | None = None
+    ) -> None:
+        self.pair, self.effort, self.bar, self.share = pair, effort, bar, share
+        self.linear = np.empty((0, 0)) if linear is None else linear
+        size = max(map(len, pair.sides))
+        self._count = int(np.clip(_FEATURE_ENTRIES // size, _FEWEST_ANCHORS, _ANCHORS))
+        reserve(
+            8 * size * (self._count + _RANK + 24),
+            f"Comparing spaces of {len(pair.x)} and {len(pair.y)} points",
+        )
+        self._ranks = np.argsort(pair.x.side.order)
+
+    def _anchors(self, plan: Plan) -> Plan:
+        """A stratified sample of a plan. It follows the points of X, so that steps share their sampling error."""
+        if len(plan.rows) <= self._count:
+            return plan._replace(masses=plan.masses / plan.masses.sum())
+        order = np.argsort(self._ranks[plan.rows], kind="stable")
+        picks, counts = np.unique(
+            stratified(np.cumsum(plan.masses[order]), self._count, 0.5**0.5), return_counts=True
+        )
+        return Plan(plan.rows[order[picks]], plan.cols[order[picks]], counts / self._count)
+
+    def _clouds(self, anchors: Plan) -> tuple[Clouds, float]:
+        """The features on their principal axes, and the cost that any coupling has from their means."""
+        weights = np.sqrt(
+            2 * self.share * anchors.masses
+        )  # The gradient of a quadratic form is twice its field.
+        tables = [_weighted_rows(z, points, weights) for z, points in zip(self.pair.sides, anchors)]
+        means = [table @ z.masses.astype(np.float32) for table, z in zip(tables, self.pair.sides)]
+        for table, mean in zip(tables, means):
+            table -= mean[:, None]
+        sample = np.hstack([table[:, :: -(-table.shape[1] // 1024)] for table in tables]).astype(np.float64)
+        variances, axes = np.linalg.eigh(sample @ sample.T)
+        rank = min(
+            int(np.searchsorted(np.cumsum(variances[::-1]), _VARIANCE_KEPT * variances.sum())) + 1, _RANK
+        )
+        u, v = (threaded_product(table.T, axes[:, : -rank - 1 : -1].astype(np.float32)) for table in tables)
+        return Clouds(u, v, self.linear), float(((means[0] - means[1]) ** 2).sum())
+
+    def loss(self, plan: Plan) -> float:
+        """An estimate, by which plans are compared."""
+        linear = plan.cost(self.linear) if len(self.linear) else 0.0
+        return self.share * estimate(self.pair, plan, 2, rough=True).value ** 2 + linear
+
+    def descend(self, anchors: Plan, plan: Plan) -> Found:
+        """From the gradient at `anchors`. `plan` is any coupling, and the result has its marginals."""
+        rng, reach = np.random.default_rng(0), len(plan.rows)
+
+        def step() -> tuple[Plan, float]:
+            clouds, offset = self._clouds(self._anchors(anchors))
+            better = clouds.improved(plan, reach, rng)
+            before, after = (offset + found.masses @ clouds.costs(found) for found in (plan, better))
+            return better, 1 - after / before if before else 0.0
+
+        for turn in range(self.effort.max_iter):
+            if not (found := self.effort.deadline.attempt(step, None)):
+                break
+            (plan, gain), reach = found, max(reach // 16, len(plan.rows) // 64)
+            anchors = plan
+            self.bar.update()
+            if turn and gain <= max(self.effort.tol, _LEAST_GAIN) * turn:
+                return Found(plan, True)
+        return Found(plan, False)
+
+
+def _weighted_rows(z: Large, anchors: Array, weights: Array) -> Array:
+    """The distances from each anchor to all points, times its weight, in single precision."""
+    table, everyone = np.empty((len(anchors), len(z)), np.float32), np.arange(len(z))
+
+    def fill(rows: slice) -> None:
+        np.multiply(
+            z.block(anchors[rows], everyone), weights[rows, None], out=table[rows], casting="same_kind"
+        )
+
+    on_graph = (
+        graph_form(z.space.operator) is not None
+    )  # Its searches go many at a time, on threads of their own.
+    parallel_map(fill, row_spans(*table.shape, 2**25 if on_graph else 2**20), threaded=not on_graph)
+    return table
+
+
+def spread_over_points(pair: LargePair, between_cells: Plan, masses: tuple[Array, Array]) -> Plan:
+    """A coupling of `masses` that moves between the cells what a plan does."""
+    x, y = pair.cells
+    return split_plan(between_cells, (x.labels, y.labels), masses, (x.distances, y.distances))
+
+
+def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Found:
+    """The best of a copy, the coarse spaces' minima, the search's candidates and `init`, each refined."""
+    pair, effort, share = refinement.pair, refinement.effort, refinement.share
+    masses, deadline, is_fused = (pair.x.masses, pair.y.masses), effort.deadline, bool(len(refinement.linear))
+    if not is_fused and (f := deadline.attempt(lambda: starts.copy, None)) is not None:
+        return Found(Plan(np.arange(len(f)), f, masses[0]), True)
+    linear = None
+    if is_fused:
+        ends = (cells.centres[points] for cells, points in zip(pair.cells, pair.coarse.points))
+        linear = refinement.linear[np.ix_(*ends)] / (
+            max(share, 1e-100) * float((pair.coarse.unit / pair.unit) ** 2)
+        )
+    minima = local_minima(Loss(pair.coarse.problem, 2, linear), Starts(pair.coarse), effort)
+    rivals = [
+        local
+        for local in minima[1:]
+        if local.loss <= _RIVAL * minima[0].loss and len(pair.x) <= _MOST_WITH_RIVALS
+    ]
+    coarse = [pair.between_cells(local.plan) for local in (minima[0], *rivals)]
+    first = spread_over_points(pair, coarse[0], masses)
+    found = [refinement.descend(pair.between_centres(coarse[0]), first)]
+    others = [
+        *map(pair.between_centres, coarse[1:]),
+        *deadline.attempt(lambda: starts.searched, []),
+        *filter(None, [starts.given]),
+    ]
+    for plan in others:
+        # A start that is a coupling already competes as it is.
+        is_coupling = all(
+            np.abs(np.bincount(points, plan.masses, len(own)) - own).sum() < 1e-9
+            for points, own in zip(plan, masses)
+        )
+        found += [Found(plan, True)] * is_coupling
+        if not deadline.passed:
+            found.append(refinement.descend(plan, plan if is_coupling else first))
+    if len(found) == 1:
+        return found[0]
+    return min(
+        found,
+        key=lambda one: (
+            refinement.loss(one.plan) if is_fused else estimate(pair, one.plan, p, rough=True).value
+        ),
+    )

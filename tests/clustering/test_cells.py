@@ -113,3 +113,43 @@ def test_hausdorff_between_large_sets(rng, dim):
     )
     D = X.distances(S, T)
     assert mm.hausdorff(X, S, T) == pytest.approx(max(D.min(axis=0).max(), D.min(axis=1).max()))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("seed", range(8))
+def test_covering_numbers_against_every_subset(seed, metric):
+    rng = np.random.default_rng(seed)
+    X = Space(rng.integers(5, size=(11, 2)), metric, rng.integers(2, size=11) + np.eye(11)[0])
+    near, subsets = X.distances() < 2.1, np.array(list(itertools.product([0, 1], repeat=11)))
+    r = mm.covering_number(X, 2.1)
+    assert r.lower == r.value == len(r.centers) == subsets[(subsets @ near).all(axis=1)].sum(axis=1).min()
+    assert near[r.centers].any(axis=0).all()
+
+
+def test_covering_numbers_without_a_proof_are_tight(rng):
+    X = datasets.sphere(1000)
+    r = mm.covering_number(X, 0.2)
+    assert X.distances(r.centers).min(axis=0).max() < 0.2
+    assert 1000 / (X.distances() < 0.2).sum(axis=1).max() <= r.lower <= r.value <= 1.1 * r.lower
+    # Crosses of five points tile this torus, and intervals of nine a line.
+    assert mm.covering_number(datasets.flat_torus(15, period=15), 1.1).lower == 45
+    assert mm.covering_number(rng.permutation(900), 5).value == 100
+
+
+def test_a_covering_number_ignores_order_and_copies(rng):
+    x = rng.random((200, 2))
+    first, second = (
+        mm.covering_number(x, 0.15),
+        mm.covering_number(rng.permutation(x.repeat(2, axis=0)), 0.15),
+    )
+    assert (first.lower, first.value) == (second.lower, second.value)
+
+
+@pytest.mark.parametrize("seconds", [0, 0.5])
+def test_a_covering_number_out_of_time_warns_and_prints_nothing(capfd, seconds):
+    X = datasets.sphere(700)
+    with pytest.warns(mm.ConvergenceWarning, match="time_limit"):
+        r = mm.covering_number(X, 0.35, exact=True, time_limit=seconds)
+    assert r.lower < r.value
+    assert X.distances(r.centers).min(axis=0).max() < 0.35
+    assert capfd.readouterr() == ("", "")

@@ -15,8 +15,10 @@ from mmspace.clustering.nets import Covering, Net, covering_number, delta_net
 from mmspace.clustering.quantize import Quantization, quantize
 from mmspace.clustering.solve import Clustering, kmeans
 from mmspace.clustering.stability import Stability, StabilityAt, stability
+from mmspace.constructions.barycenter import GromovBarycenter, barycenter
 from mmspace.constructions.products import interpolate, product
 from mmspace.constructions.quotients import quotient
+from mmspace.constructions.wasserstein import OptimalTransport, wasserstein
 from mmspace.datasets.percolation import percolation_ball
 from mmspace.gromov.bounds import MemoliBounds, memoli_bounds
 from mmspace.gromov.coupling import Coupling
@@ -25,6 +27,7 @@ from mmspace.gromov.hausdorff import GromovHausdorff, gromov_hausdorff
 from mmspace.gromov.measurements.distortion import cycle_loss, distortion, lipschitz_constant
 from mmspace.gromov.measurements.isometry import Convergence, Isometry, check_convergence, check_isometry
 from mmspace.gromov.monge import Monge, bgm, gromov_monge
+from mmspace.gromov.prokhorov import GromovHausdorffProkhorov, gromov_hausdorff_prokhorov
 from mmspace.gromov.unbalanced import unbalanced_gromov_wasserstein
 from mmspace.gromov.wasserstein import gromov_wasserstein
 from mmspace.kernels.base import Kernel
@@ -73,7 +76,9 @@ __all__ = [
     "FlatTorus",
     "Gaussian",
     "Geodesic",
+    "GromovBarycenter",
     "GromovHausdorff",
+    "GromovHausdorffProkhorov",
     "Interval",
     "Isomap",
     "Isometry",
@@ -92,6 +97,7 @@ __all__ = [
     "MultiscaleGaussian",
     "Net",
     "Operator",
+    "OptimalTransport",
     "Orthogonal",
     "PopulationFermat",
     "Quantization",
@@ -106,6 +112,7 @@ __all__ = [
     "Wasserstein",
     "align",
     "all_kmeans",
+    "barycenter",
     "bgm",
     "check_convergence",
     "check_isometry",
@@ -121,6 +128,7 @@ __all__ = [
     "gmmd",
     "gmmd_loss",
     "gromov_hausdorff",
+    "gromov_hausdorff_prokhorov",
     "gromov_monge",
     "gromov_wasserstein",
     "hausdorff",
@@ -141,5 +149,6 @@ __all__ = [
     "ubgm",
     "unbalanced_gromov_wasserstein",
     "voronoi",
+    "wasserstein",
     "wasserstein_kmeans",
 ]

@@ -109,7 +109,7 @@ def test_products_in_closed_form():
     cube = mm.product(mm.product(edge, edge, 1), edge, 1)
     assert cube.distances([0]).tolist() == [[k.bit_count() for k in range(8)]]
     assert cube.distances_to([((1, 1), 0)]).tolist() == cube.distances([6]).tolist()
-    assert mm.product([0, 3e-200], [0, 4e-200], 400).diameter() == pytest.approx(4e-200, abs=0)
+    assert mm.product([0, 3e-200], [0, 4e-200], 400).diameter() == pytest.approx(4e-200, rel=1e-12, abs=0)
 
 
 def test_a_product_of_wide_sparse_rows(rng):

@@ -19,7 +19,7 @@ from mmspace._runtime.threads import parallel_map, row_spans, serial_blas
 from mmspace._runtime.types import Array, ArrayLike, Seed
 from mmspace._runtime.units import Unit
 from mmspace.alignment.anchors import search_anchors
-from mmspace.alignment.matrices import Matrices, Problem
+from mmspace.alignment.matrices import Problem, lifted_plan
 from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.metrics.copies import Distinct
 from mmspace.metrics.landmarks import farthest_points
@@ -113,12 +113,6 @@ class _Member:
             for s in row_spans(len(masses), len(masses))
         )
         return math.sqrt(sum(strips))
-
-    def lifted_plan(self, barycentre: MetricMeasureSpace, mean: Array, unit: Unit) -> sparse.csr_array:
-        """The plan on all the points of the space, copies and massless ones included."""
-        own, distinct = np.arange(len(mean)), self.distinct
-        ways_back = (own, distinct.points), (own, distinct.positions)
-        return Matrices(self.problem(mean), unit, (barycentre, self.space), *ways_back).lift_plan(self.plan)
 
 
 def _share_a_unit(members: list[_Member]) -> Unit:
@@ -245,6 +239,9 @@ def barycenter(
         mean = _descend(_most_typical_first(members, shares), generator)
         distances = np.array([member.distance(mean) for member in members])
     space = MetricMeasureSpace.from_matrix(unit.convert(mean.copy()))
-    plans = tuple(member.lifted_plan(space, mean, unit) for member in members)
+    own = Distinct(np.arange(size), np.arange(size), space.weights)
+    plans = tuple(
+        lifted_plan(member.plan, (space, own), (member.space, member.distinct)) for member in members
+    )
     value = unit.number(math.sqrt(shares @ distances**2))
     return GromovBarycenter(space, value, unit.convert(distances), plans)

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +9,9 @@ from scipy import sparse
 from mmspace._runtime.proofs import GAP, ZERO, Request
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
-from mmspace.alignment.init import Init
+from mmspace.alignment.init import Init, InitLike
 from mmspace.alignment.matrices import Matrices, Problem
+from mmspace.alignment.summary import Summary
 from mmspace.gromov.hausdorff import gromov_hausdorff
 from mmspace.gromov.local.witnesses import Witness, Witnesses
 from mmspace.gromov.prokhorov_bounds import by_laws
@@ -64,7 +64,7 @@ def _relation(matrices: Matrices, rows: Array, cols: Array) -> Array:
     return related
 
 
-def _relations(matrices: Matrices, start: Any) -> list[Array]:
+def _relations(matrices: Matrices, start: InitLike) -> list[Array]:
     """The correspondences in a start: that of its two maps, the support of its plan, and any that it holds."""
     plan, f, g = Init.read(start, *matrices.spaces)
     i, j = np.flatnonzero(f >= 0), np.flatnonzero(g >= 0)
@@ -78,7 +78,7 @@ def _relations(matrices: Matrices, start: Any) -> list[Array]:
 
 def _neighbouring_problems(
     X: MetricMeasureSpace, Y: MetricMeasureSpace, request: Request
-) -> tuple[float, list[Any]]:
+) -> tuple[float, list[InitLike]]:
     """A lower bound on the Gromov-Hausdorff distance, and its result and Gromov-Wasserstein's as starts."""
     if request.deadline.left == np.inf:
         hausdorff = gromov_hausdorff(X, Y)
@@ -125,7 +125,7 @@ def _lifted(matrices: Matrices, related: Array) -> sparse.csr_array:
 
 
 def gromov_hausdorff_prokhorov(
-    X: SpaceLike, Y: SpaceLike, *, init: Any = None, exact: bool = False, time_limit: float | None = None
+    X: SpaceLike, Y: SpaceLike, *, init: InitLike = None, exact: bool = False, time_limit: float | None = None
 ) -> GromovHausdorffProkhorov:
     """The least ``max(distortion(R) / 2, mass of T outside R)`` over correspondences R and couplings T.
 
@@ -175,10 +175,8 @@ def gromov_hausdorff_prokhorov(
     X, Y = as_space("X", X), as_space("Y", Y)
     with serial_blas():
         matrices = Matrices.of(X, Y, tables=12, massless=True)
-        A, a, B, b = matrices.problem
-        matrices = replace(
-            matrices, problem=Problem(A, np.maximum(a, _NEGLIGIBLE), B, np.maximum(b, _NEGLIGIBLE))
-        )
+        x, y = (Summary(z.distances, np.maximum(z.masses, _NEGLIGIBLE)) for z in matrices.summaries)
+        matrices = replace(matrices, summaries=(x, y))
         relations = [] if init is None else _relations(matrices, init)
         lower, results = _neighbouring_problems(X, Y, request)
         relations += [related for result in results for related in _relations(matrices, result)]

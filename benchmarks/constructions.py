@@ -88,16 +88,14 @@ def hausdorff_bounds():
 def prokhorov():
     rng = np.random.default_rng(7)
     mm.gromov_hausdorff_prokhorov(rng.random((30, 2)), rng.random((30, 2)))
-    header(
-        "Gromov-Hausdorff-Prokhorov, samples of a square", "points", "proved", "mean lower / upper", "mean s"
-    )
+    header("Gromov-Hausdorff-Prokhorov, samples of a square", "proved", "mean lower / upper", "mean s")
     for n, repeats in (10, 10), (20, 10), (100, 4), (500, 1):
         runs = []
         for x, y in rng.random((repeats, 2, n, 2)):
             seconds, r = timed(lambda: mm.gromov_hausdorff_prokhorov(x, y))
             runs.append((r.is_exact, r.lower / r.upper, seconds))
         proved, ratios, seconds = np.transpose(runs)
-        row("", n, f"{proved.sum():.0f} of {repeats}", ratios.mean(), seconds.mean())
+        row(f"{n} points", f"{proved.sum():.0f} of {repeats}", ratios.mean(), seconds.mean())
 
 
 def covering():

@@ -29,8 +29,8 @@ from mmspace.transport.exact import Plan, Transport
 # The effort, which `benchmarks/constructions.py` set.
 _SEARCHES = 2
 """How often each space is matched afresh to the mean of the others."""
-_ANCHORINGS, _BEAM = 4, 64
-"""The starts of one search, and the width of the beam that finds them."""
+_ANCHORINGS, _ANCHORS, _BEAM = 4, 8, 32
+"""The starts of one search, the points that each one matches, and the width of the beam that finds them."""
 _SEARCHING, _REFINING = Effort(max_iter=30, tol=1e-3), Effort(max_iter=3, tol=1e-4)
 _TOLERANCE = 1e-4
 """The descent ends when a sweep over all the spaces gains less than this share."""
@@ -95,7 +95,7 @@ class _Member:
         """The best descent from the anchor search's starts, and from the product coupling's gradient."""
         problem = self.problem(mean)
         starts: list[Plan | Array] = [-np.outer(mean @ self.uniform, self.matrix @ self.masses)]
-        for found in search_anchors(*problem, _ANCHORINGS, width=_BEAM):
+        for found in search_anchors(*problem, _ANCHORINGS, n_anchors=_ANCHORS, width=_BEAM):
             starts.append(
                 Plan(found.sources, found.images, np.full(len(found.sources), 1 / len(found.sources)))
             )

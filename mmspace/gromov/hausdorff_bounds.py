@@ -19,7 +19,7 @@ from mmspace.metrics.landmarks import farthest_points
 _CELLS = 16, 64, 256
 """The sizes of the partitions. Coarse ones are quick to search, and fine ones lose less."""
 _PLACED = 32
-"""So many far-apart points are mapped into each partition."""
+"""So many far-apart points are mapped into a partition, or as many as it has cells."""
 _MAP_WORK, _MAP_WORK_A_PAIR = 2_000_000, 50
 """The most work for one partition, and its share for each pair of points of smaller spaces."""
 _SET_WORK = 5_000_000
@@ -48,7 +48,7 @@ class _Side(NamedTuple):
 
 def _by_maps(source: _Side, target: _Side, count: int, bound: float, upper: float) -> float:
     """A few far-apart points must go somewhere, and every choice of cells for them distorts some distance."""
-    few = source.spread[:_PLACED]
+    few = source.spread[: min(count, _PLACED)]
     cells = Cells.of(target.distances, target.cells(count), target.eccentricities)
     work = min(_MAP_WORK, _MAP_WORK_A_PAIR * len(source.distances) * len(target.distances))
     return refute_maps(

@@ -33,6 +33,7 @@ def families(seed):
     n, k, dim = rng.integers(150, 500), int(rng.integers(2, 8)), rng.choice([2, 3, 10])
     yield "one Gaussian", Space(rng.normal(size=(n, dim)) * rng.choice([1, 3], dim)), 1
     yield "one box", Space(rng.random((n, dim)) * rng.choice([1, 2], dim)), 1
+    yield "one box, Fermat", Space(rng.random((n, dim)) * rng.choice([1, 4], dim), CURVED), 1
     yield "one Gaussian, Fermat", Space(rng.normal(size=(n, dim)), CURVED), 1
     yield "make_blobs", Space(make_blobs(n, dim, centers=k, random_state=seed)[0]), k
     yield "touching blobs", Space(mixture(rng, spaced(rng, k, dim, rng.uniform(3.5, 5)), n // k)), k
@@ -41,7 +42,11 @@ def families(seed):
     groups = spaced(rng, k, dim, 7) + 40 * (np.arange(k) % 2)[:, None]
     yield "groups of blobs", Space(mixture(rng, groups, n // k)), k
     yield "blobs, Fermat", Space(mixture(rng, spaced(rng, k, dim, 7), n // k), CURVED), k
-    x = make_moons(n, noise=0.06, random_state=seed) if seed % 2 else make_circles(n, noise=0.04, factor=0.5, random_state=seed)
+    x = (
+        make_moons(n, noise=0.06, random_state=seed)
+        if seed % 2
+        else make_circles(n, noise=0.04, factor=0.5, random_state=seed)
+    )
     yield "moons and circles, Fermat", Space(x[0], CURVED), 2
 
 
@@ -49,7 +54,9 @@ def compare(cases):
     hits = collections.defaultdict(list)
     for name, X, k in cases:
         s, D = mm.stability(X, range(2, 10), rng=0), X.distances()
-        silhouette = max(range(2, 10), key=lambda j: silhouette_score(D, s.by_k[j].clustering.labels, metric="precomputed"))
+        silhouette = max(
+            range(2, 10), key=lambda j: silhouette_score(D, s.by_k[j].clustering.labels, metric="precomputed")
+        )
         hits[name].append([1, s.n_clusters == k, silhouette == k])
     header("family", "samples", "stability right", "silhouette right")
     for name, found in hits.items():
@@ -57,7 +64,7 @@ def compare(cases):
 
 
 def synthetic():
-    compare(case for seed in range(100, 110) for case in families(seed))
+    compare(case for seed in range(100, 108) for case in families(seed))
 
 
 def shapes(data):

@@ -6,7 +6,7 @@ from mmspace._runtime.tasks import TaskError
 from mmspace._runtime.types import ConvergenceWarning
 from mmspace.alignment.result import Alignment
 from mmspace.alignment.solve import align
-from mmspace.clustering.barycenters import Barycenters, wasserstein_kmeans
+from mmspace.clustering.barycenters.solve import Barycenters, wasserstein_kmeans
 from mmspace.clustering.cells import Voronoi, hausdorff, kmeans_cost, voronoi
 from mmspace.clustering.compare import KMeansComparison, compare_kmeans
 from mmspace.clustering.means import frechet_means

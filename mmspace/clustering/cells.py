@@ -1,17 +1,20 @@
 """Given centres: their cost, their Voronoi cells, and the distance between two sets."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mmspace._runtime.checks import check_number
 from mmspace._runtime.powers import power_mean, scaled_sum
 from mmspace._runtime.threads import row_spans
-from mmspace._runtime.types import TIE, Array
+from mmspace._runtime.types import TIE, Array, ArrayLike
 from mmspace._runtime.units import Unit
 from mmspace.metrics.sets import farthest
-from mmspace.space import MetricMeasureSpace, as_some_points, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_some_points, as_space
+
+MASS_ROUNDING = 1e-9
+"""Masses that agree to this share are equal."""
 
 
 class Cost(NamedTuple):
@@ -36,8 +39,34 @@ class Cost(NamedTuple):
             return "beyond float64"
 
 
-def kmeans_cost(X: Any, centers: Any, p: float = 2) -> float:
-    """``sum_i w_i d(x_i, centers)^p``, for `centers` given as indices.
+def weighted_quantile(values: Array, weights: Array, share: float) -> float:
+    """The least value that has this share of the mass at or below it."""
+    order = np.argsort(values)
+    cumulative = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(cumulative, share * cumulative[-1] * (1 - MASS_ROUNDING))]])
+
+
+def kmeans_cost(X: SpaceLike, centers: ArrayLike, p: float = 2) -> float:
+    """The cost ``sum_i w_i d(x_i, centers)^p`` of given centres.
+
+    Parameters
+    ----------
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    centers : array-like of shape (k,)
+        Points of the space, by position or label.
+    p : float, default 2
+        The exponent, at least 1.
+
+    Returns
+    -------
+    float
+        The cost, not rooted, with weights that sum to 1.
+
+    See Also
+    --------
+    kmeans : The centres that minimise it.
+    voronoi : The cells of given centres.
 
     Examples
     --------
@@ -61,8 +90,24 @@ def hausdorff_of(X: MetricMeasureSpace, S: Array, T: Array) -> float:
     return max(farthest(X.operator, S, T), farthest(X.operator, T, S))
 
 
-def hausdorff(X: Any, S: Any, T: Any) -> float:
-    """The Hausdorff distance between two sets of indices: the farthest that a point of either is from the other.
+def hausdorff(X: SpaceLike, S: ArrayLike, T: ArrayLike) -> float:
+    """The Hausdorff distance between two sets of points: the farthest that a point of either is from the other.
+
+    Parameters
+    ----------
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    S, T : array-like of shapes (a,) and (b,)
+        Points of the space, by position or label.
+
+    Returns
+    -------
+    float
+        The distance.
+
+    See Also
+    --------
+    gromov_hausdorff : The like distance between two spaces.
 
     Examples
     --------
@@ -81,15 +126,28 @@ class Voronoi:
 
     Attributes
     ----------
-    centers
+    centers : ndarray of int, shape (k,)
         As they were given.
-    cells
+    cells : list of ndarray of int
         For each centre s, the indices of the points with ``d(x, s) <= d(x, centers) + delta``. They are
         closed, so a point that ties lies in several.
-    labels
+    labels : ndarray of int, shape (n,)
         The position of each point's nearest centre; the first, at a tie.
-    masses
+    masses : ndarray of shape (k,)
         The weight of the points with each label.
+    delta : float
+        As it was given.
+
+    See Also
+    --------
+    voronoi : Makes one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> v = mm.voronoi([0, 1, 2, 3], centers=[0, 2])
+    >>> v.labels, v.margins
+    (array([0, 0, 1, 1]), array([2., 0., 2., 2.]))
     """
 
     centers: Array
@@ -114,8 +172,27 @@ class Voronoi:
         )
 
 
-def voronoi(X: Any, centers: Any, delta: float = 0) -> Voronoi:
-    """The closed Voronoi cells of `centers`, given as indices, each enlarged by `delta`.
+def voronoi(X: SpaceLike, centers: ArrayLike, delta: float = 0) -> Voronoi:
+    """The closed Voronoi cells of `centers`, each enlarged by `delta`.
+
+    Parameters
+    ----------
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    centers : array-like of shape (k,)
+        Points of the space, by position or label.
+    delta : float, default 0
+        How much farther than its nearest centre a point may be from the centre of a cell that holds it.
+
+    Returns
+    -------
+    Voronoi
+        The cells, with each point's label, distance and margin.
+
+    See Also
+    --------
+    kmeans : Chooses centres.
+    kmeans_cost : Their cost.
 
     Examples
     --------

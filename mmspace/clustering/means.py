@@ -1,6 +1,6 @@
 """Fréchet means: the best single centres."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.powers import power_mean
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import TIE, Array
-from mmspace.space import MetricMeasureSpace, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 
 
 class Means(NamedTuple):
@@ -57,10 +57,27 @@ def search_means(X: MetricMeasureSpace, p: float, most_rows: float, deadline: De
     return Means(np.flatnonzero(radii <= radii.min() * (1 + TIE / p + 1e-15)), float(bound), not len(waiting))
 
 
-def frechet_means(X: Any, p: float = 2) -> Array:
+def frechet_means(X: SpaceLike, p: float = 2) -> Array:
     """The indices of every point y that minimises ``sum_i w_i d(y, i)^p``, copies included. It is exact.
 
     Where the metric is known to obey the triangle inequality, most points are ruled out unread.
+
+    Parameters
+    ----------
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    p : float, default 2
+        The exponent, at least 1.
+
+    Returns
+    -------
+    ndarray of int
+        Positions in the space, in increasing order.
+
+    See Also
+    --------
+    kmeans : Several centres.
+    all_kmeans : Every best set of several.
 
     Examples
     --------

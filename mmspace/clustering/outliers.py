@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
+from mmspace.clustering.cells import MASS_ROUNDING, weighted_quantile
 from mmspace.metrics.base import Operator
 from mmspace.metrics.copies import Distinct
 from mmspace.metrics.forms import GraphForm
@@ -27,7 +28,6 @@ _TINY = 0.03
 _FAR = 3.0
 """How many times the usual distance is far."""
 _FEWEST_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_IN_A_BALL = 384, 4096, 8
-_MASS_ROUNDING = 1e-9
 
 
 class Rule(Protocol):
@@ -36,13 +36,6 @@ class Rule(Protocol):
 
     def reach(self, distances: Array) -> float:
         """How far a member can be from its centre, given each point's distance to the nearest."""
-
-
-def _quantile(values: Array, weights: Array, share: float) -> float:
-    """The least value that has this share of the mass at or below it."""
-    order = np.argsort(values)
-    cumulative = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(cumulative, share * cumulative[-1] * (1 - _MASS_ROUNDING))]])
 
 
 def _through_cells(form: GraphForm, landmarks: Array) -> Callable[[slice], Array]:
@@ -99,7 +92,7 @@ class Isolation(NamedTuple):
             block = rows_of(rows)
             order = np.argsort(block, axis=1)
             block = np.take_along_axis(block, order, axis=1)
-            enough = np.cumsum(masses[order], axis=1) > mass * (1 + _MASS_ROUNDING)
+            enough = np.cumsum(masses[order], axis=1) > mass * (1 + MASS_ROUNDING)
             radii[rows] = block[np.arange(len(block)), enough.argmax(axis=1)]
             gaps[rows] = block[:, min(1, len(landmarks) - 1)]
         radii = np.maximum(radii[cells], depths)
@@ -117,7 +110,7 @@ class Trimmed:
         self.cores = [distances <= self.reach(distances) for distances in (radii, *from_given)]
 
     def reach(self, distances: Array) -> float:
-        return _quantile(distances, self._weights, self._kept) * (1 + TIE)
+        return weighted_quantile(distances, self._weights, self._kept) * (1 + TIE)
 
 
 class Isolated:
@@ -130,8 +123,8 @@ class Isolated:
         tiny = min(max(min(_TINY, 1 / (4 * k)), float(distinct.masses.min())), 1 / (2 * k))
         radii, spacings = Isolation.of(operator, distinct, weights, tiny)
         # A quartile withstands many outliers. A higher quantile of the rest then allows for sparser clusters.
-        bulk = spacings <= _FAR * _quantile(spacings, weights, 0.75) * (1 + TIE)
-        self._spacing = _quantile(spacings[bulk], weights[bulk], 0.9)
+        bulk = spacings <= _FAR * weighted_quantile(spacings, weights, 0.75) * (1 + TIE)
+        self._spacing = weighted_quantile(spacings[bulk], weights[bulk], 0.9)
         core = radii <= _FAR * self._spacing * (1 + TIE)
         if not core.all():
             # A sparse group that is much farther from the rest than its points are from each other is a cluster.
@@ -141,7 +134,7 @@ class Isolated:
         self.cores, self._weights = [core], weights * core
 
     def reach(self, distances: Array) -> float:
-        usual = max(_quantile(distances, self._weights, 0.9), self._spacing)
+        usual = max(weighted_quantile(distances, self._weights, 0.9), self._spacing)
         return max(_FAR * usual, float(distances[self._weights > 0].max()) + self._spacing) * (1 + TIE)
 
 

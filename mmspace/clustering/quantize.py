@@ -1,16 +1,15 @@
 """Optimal quantisation of a space's measure."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.types import Array, Seed
+from mmspace._runtime.types import Array, Seed, Weights
 from mmspace.clustering.cells import radius_of
 from mmspace.clustering.solve import kmeans
 from mmspace.metrics.sets import finder_of
-from mmspace.space import MetricMeasureSpace, as_masses, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_masses, as_space
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +18,25 @@ class Quantization:
 
     Attributes
     ----------
-    space
+    space : MetricMeasureSpace
         The points at `centers`, under the same metric.
-    centers, labels
+    centers, labels : ndarray of int, shapes (k,) and (n,)
         As in `Clustering`.
-    error
+    error : float
         ``(sum_i w_i d(x_i, centers)^p)^(1/p)``: the Wasserstein distance to the centres with their Voronoi masses.
-    is_exact
+    is_exact : bool
         Whether the centres are proved optimal, for the corrected measure if there is one.
+
+    See Also
+    --------
+    quantize : Makes one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> q = mm.quantize([0, 1, 2, 10], 2, p=1)
+    >>> q.centers, q.labels
+    (array([1, 3]), array([0, 0, 0, 1]))
     """
 
     space: MetricMeasureSpace
@@ -50,12 +60,12 @@ def _neighbour_density(X: MetricMeasureSpace, dim: float) -> Array:
 
 
 def quantize(
-    X: Any,
+    X: SpaceLike,
     n_points: int,
     *,
     p: float = 2,
     intrinsic_dim: float | None = None,
-    density: Any = None,
+    density: Weights = None,
     exact: bool = False,
     rng: Seed = None,
     progress: bool | None = None,
@@ -63,16 +73,38 @@ def quantize(
     """The measure on at most `n_points` points of the space that is nearest to its own in W_p.
 
     These are the n-means, with their Voronoi masses. For a density rho in l dimensions they crowd like
-    ``rho ** (l / (l + p))`` (Zador), so they are not themselves a sample of it.
+    ``rho ** (l / (l + p))`` (Zador; see [1]_), so they are not themselves a sample of it.
 
     Parameters
     ----------
-    intrinsic_dim
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    n_points : int
+        The most points to keep.
+    p : float, default 2
+        The exponent, at least 1.
+    intrinsic_dim : float, optional
         Give l to correct that: ``rho ** ((l + p) / l)`` is quantised, and the centres get equal masses.
-    density
+    density : array-like of shape (n,), or mapping, optional
         rho at each point, up to a factor. By default it is estimated from the sqrt(n) nearest neighbours.
-    exact, rng, progress
+    exact : bool, default False
+    rng : int or numpy.random.Generator, optional
+    progress : bool, optional
         As in `kmeans`.
+
+    Returns
+    -------
+    Quantization
+        The smaller space, and its distance from this one.
+
+    See Also
+    --------
+    kmeans : The search for the points.
+    delta_net : Points that cover the space, whatever its measure.
+
+    References
+    ----------
+    .. [1] Graf and Luschgy, "Foundations of Quantization for Probability Distributions", Springer, 2000.
 
     Examples
     --------
@@ -81,7 +113,8 @@ def quantize(
     >>> q.space.points.ravel(), q.space.weights, q.error
     (array([ 1., 10.]), array([0.75, 0.25]), 0.5)
     """
-    X, p = as_space("X", X), check_number("p", p, 1)
+    X = as_space("X", X)
+    p = check_number("p", p, 1)
     check_integer("n_points", n_points)
     target = X
     if intrinsic_dim is not None:

@@ -176,7 +176,7 @@ def kmeans(
 
     References
     ----------
-    .. [1] Groisman, Jonckheere, Serres and Sued, on k-means with learned metrics, 2026.
+    .. [1] Groisman, Jonckheere, Serres and Sued, arXiv:2603.14601, 2026.
     .. [2] Schubert and Rousseeuw, "Fast and eager k-medoids clustering", Information Systems 101, 2021.
     .. [3] Cuesta-Albertos, Gordaliza and Matrán, "Trimmed k-means", Annals of Statistics 25, 1997.
 

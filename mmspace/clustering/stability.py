@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,19 @@ from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
 from mmspace.clustering.solve import Clustering, kmeans
+from mmspace.clustering.valleys import valley_depth
+from mmspace.medoids.sites import MATRIX_UP_TO
 from mmspace.metrics.copies import own_order
 from mmspace.metrics.sets import distances_to_set, finder_of, graph_form
-from mmspace.space import MetricMeasureSpace, as_space, relearned
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_space, relearned
+
+_LEAST_SEPARATION = 1 / 3
+"""A shallower valley may be no more than the neck between two round cells."""
+_ALLOWED_IF_EMPTY, _ALLOWED_IF_FULL = 0.08, 0.8
+"""The instability that is allowed with an empty valley, and how it grows with the square of the valley's floor."""
+_RIVAL_MASS, _RIVAL_CELL_SHARE, _RIVAL_RADIUS = 0.08, 0.3, 1.1
+"""A rival moves this mass, or this share of an average cell, and has at most this many times the best radius."""
+_STARTS_A_RESAMPLE, _THREADS_FROM = 3, 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,27 +34,52 @@ class StabilityAt:
 
     Attributes
     ----------
-    clustering
+    n_clusters : int
+        The number asked for.
+    clustering : Clustering
         That of the whole space.
-    center_shift
+    center_shift : float
         The Hausdorff distance from its centres to a resample's.
-    cell_shift
+    cell_shift : float
         The farthest that a point of a resample's cell lies from the matching cell.
-    instability
+    instability : float
         The Jaccard distance, by mass, between the cell that changes most and its match.
-    confidence
+    separation : float
+        How much the measure thins out between neighbouring cells: 1 if nothing lies between them, and 0 if chance may
+        explain it.
+    confidence : ndarray of shape (n,)
         For each point, the share of resamples that keep it in its cell.
-    rivals
+    rivals : list of ndarray of int
         Sets of centres with other cells, whose cost is within two standard errors of the best.
+
+    See Also
+    --------
+    stability : Makes one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> level = mm.stability([*range(10), *range(90, 100)], [2, 3], rng=0).by_k[2]
+    >>> level.instability, level.separation
+    (0.0, 1.0)
     """
 
     n_clusters: int
     center_shift: float
     cell_shift: float
     instability: float
+    separation: float
     clustering: Clustering = field(repr=False)
     confidence: Array = field(repr=False)
     rivals: list[Array] = field(repr=False)
+
+    @property
+    def is_stable(self) -> bool:
+        """Whether valleys part the cells, and the cells move no more than the points in those valleys explain."""
+        # Neither is enough alone. The cut across an elongated Gaussian hardly moves, and a learned metric makes a
+        # valley of every chance gap.
+        allowed = _ALLOWED_IF_EMPTY + _ALLOWED_IF_FULL * (1 - self.separation) ** 2
+        return self.separation >= _LEAST_SEPARATION and self.instability <= allowed
 
     @property
     def is_unique(self) -> bool:
@@ -56,13 +91,24 @@ class StabilityAt:
 class Stability(StabilityAt):
     """The `StabilityAt` of the suggested number of clusters, and those of all that were tried.
 
-    The suggestion is the largest k whose instability exceeds the least by under ``0.4 sqrt(k / n)``. A cut
-    through the bulk of a cluster moves by several times that.
+    The suggestion is the largest k that `is_stable`. If none is, it is 1, which is then added to `by_k`. A number that
+    was asked for alone is kept.
 
     Attributes
     ----------
-    by_k
+    by_k : dict of int to StabilityAt
         The estimates for each number of clusters.
+
+    See Also
+    --------
+    stability : Makes one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> s = mm.stability([*range(10), *range(90, 100)], [2, 3], rng=0)
+    >>> s.n_clusters, list(s.by_k)
+    (2, [2, 3])
     """
 
     by_k: dict[int, StabilityAt] = field(repr=False)
@@ -87,9 +133,8 @@ def _redraw(X: MetricMeasureSpace, ks: list[int], p: float, seed: int) -> list[_
         if graph_form(operator)
         else finder_of(operator, drawn).nearest(operator.indices, 1)[1][:, 0]
     )
-    found = (
-        kmeans(sample, k, p=p, n_init=3 if len(sample) <= 3000 else 1, rng=rng, progress=False) for k in ks
-    )
+    starts = _STARTS_A_RESAMPLE if len(sample) <= MATRIX_UP_TO else 1
+    found = (kmeans(sample, k, p=p, n_init=starts, rng=rng, progress=False) for k in ks)
     return [_Draw(drawn[c.centers], c.labels[nearest]) for c in found]
 
 
@@ -114,7 +159,8 @@ def _rivals(c: Clustering, draws: list[_Draw]) -> list[Array]:
         if k == 1:
             return hausdorff_of(X, first.centers, second.centers) > radius / 2
         return bool(
-            weights @ (_matched(first.labels, second.labels, weights)[0] != first.labels) > min(0.08, 0.3 / k)
+            weights @ (_matched(first.labels, second.labels, weights)[0] != first.labels)
+            > min(_RIVAL_MASS, _RIVAL_CELL_SHARE / k)
         )
 
     kept = [_Draw(c.centers, c.labels)]
@@ -125,7 +171,7 @@ def _rivals(c: Clustering, draws: list[_Draw]) -> list[Array]:
         mean = weights @ change
         error = np.sqrt(weights @ (change - mean) ** 2 / np.count_nonzero(weights))
         # A far costlier solution has a large error too, so the cost itself must also be near.
-        near = mean <= 2 * error + TIE and power_mean(distances, weights, c.p) <= 1.1 * radius
+        near = mean <= 2 * error + TIE and power_mean(distances, weights, c.p) <= _RIVAL_RADIUS * radius
         if near and all(differ(other, _Draw(draw.centers, labels)) for other in kept):
             kept.append(_Draw(np.sort(draw.centers), labels))
     return [draw.centers for draw in kept[1:]]
@@ -144,12 +190,19 @@ def _summarise(X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], seed
     shifts = [hausdorff_of(X, c.centers, draw.centers) for draw in draws]
     center_shift, cell_shift = (operator.unit.number(float(np.mean(values))) for values in (shifts, strays))
     return StabilityAt(
-        k, center_shift, cell_shift, float(np.mean(changes)), c, 1 - moved.mean(axis=0), _rivals(c, draws)
+        k,
+        center_shift,
+        cell_shift,
+        float(np.mean(changes)),
+        valley_depth(c),
+        c,
+        1 - moved.mean(axis=0),
+        _rivals(c, draws),
     )
 
 
 def stability(
-    X: Any,
+    X: SpaceLike,
     n_clusters: int | Iterable[int],
     *,
     p: float = 2,
@@ -160,14 +213,38 @@ def stability(
 ) -> Stability:
     """Resample the space, learn its metric again, recluster, and report how far centres and cells move.
 
+    Cells are compared by Hennig's cluster-wise Jaccard index [1]_.
+
     Parameters
     ----------
-    n_clusters
-        One number, or several to choose among.
-    n_resamples
+    X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
+        A space, or bare points under the Euclidean metric.
+    n_clusters : int, or iterable of int
+        One number, or several to choose among. If none of several is stable, the choice is 1.
+    p : float, default 2
+        The exponent, at least 1.
+    n_resamples : int, default 20
         The number of bootstrap samples.
-    executor
-        Where to run them. The result does not depend on it.
+    rng : int or numpy.random.Generator, optional
+        A seed or a generator.
+    executor : concurrent.futures.Executor, optional
+        Where to run the resamples. The result does not depend on it.
+    progress : bool, optional
+        As in `kmeans`.
+
+    Returns
+    -------
+    Stability
+        The estimates for the suggested number of clusters, and in `by_k` those for each.
+
+    See Also
+    --------
+    kmeans : The clustering itself.
+    compare_kmeans : How centres and cells differ between two given spaces.
+
+    References
+    ----------
+    .. [1] Hennig, "Cluster-wise assessment of cluster stability", Computational Statistics & Data Analysis 52, 2007.
 
     Examples
     --------
@@ -176,8 +253,11 @@ def stability(
     >>> s = mm.stability(x, range(2, 6), rng=0)
     >>> s.n_clusters, s.is_unique, s.by_k[4].instability > 0.1
     (3, True, True)
+    >>> mm.stability(x[:30], range(2, 6), rng=0).n_clusters
+    1
     """
-    X, p = as_space("X", X), check_number("p", p, 1)
+    X = as_space("X", X)
+    p = check_number("p", p, 1)
     ks = sorted(
         {
             check_integer("n_clusters", k)
@@ -187,10 +267,14 @@ def stability(
     if not ks:
         raise ValueError("n_clusters is empty; give at least one number.")
     first, *seeds = task_seeds(rng, 1 + check_integer("n_resamples", n_resamples))
-    tasks = {f"resample {r}": (X, ks, p, seed) for r, seed in enumerate(seeds)}
-    draws = run_tasks(_redraw, tasks, executor, "stability", progress, threaded=len(X) > 300).values()
-    by_k = {k: _summarise(X, k, p, list(found), first) for k, found in zip(ks, zip(*draws))}
-    least, n = min(level.instability for level in by_k.values()), np.count_nonzero(X.weights)
-    stable = [level for k, level in by_k.items() if level.instability <= least + 0.4 * (k / n) ** 0.5]
-    best = max(stable, key=lambda level: len(level.clustering.centers))
+    drawn_ks = ks if len(ks) == 1 or ks[0] == 1 else [*ks, 1]
+    tasks = {f"resample {r}": (X, drawn_ks, p, seed) for r, seed in enumerate(seeds)}
+    resamples = run_tasks(_redraw, tasks, executor, "stability", progress, threaded=len(X) > _THREADS_FROM)
+    draws = dict(zip(drawn_ks, map(list, zip(*resamples.values()))))
+    by_k = {k: _summarise(X, k, p, draws[k], first) for k in ks}
+    stable = [level for level in by_k.values() if level.is_stable or len(ks) == 1]
+    best = max(stable, key=lambda level: len(level.clustering.centers), default=by_k.get(1))
+    if best is None:
+        best = _summarise(X, 1, p, draws[1], first)
+        by_k = {1: best, **by_k}
     return Stability(**vars(best), by_k=by_k)

@@ -54,7 +54,7 @@ def by_proximal_steps(
 ) -> Array:
     """Bregman projections with the last plans as the reference measure, so that the blur fades as 1 / `count`.
 
-    `radius` is the order of the distances that matter.
+    This is the IPOT of Xie et al. (2020). `radius` is the order of the distances that matter.
     """
     places, atoms = np.unique(others.atoms, return_inverse=True)
     with np.errstate(over="ignore"):

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import mmspace as mm
-from mmspace.clustering import barycenters
+from mmspace.clustering.barycenters import atoms, lloyd, solve
 from mmspace.metrics import wasserstein
 
 Space = mm.MetricMeasureSpace
@@ -115,11 +115,17 @@ def test_one_barycentre_solves_the_linear_program(seed):
 
 
 @pytest.mark.parametrize(
-    "limits", [{}, {"_LINEAR": 0}, {"_LINEAR": 0, "_PROXIMAL": 0}, {"_LINEAR": 0, "_TABLE": 100}]
+    "limits",
+    [
+        [],
+        [(solve, "_MOST_LINEAR", 0)],
+        [(solve, "_MOST_LINEAR", 0), (lloyd, "_MOST_PROXIMAL", 0)],
+        [(solve, "_MOST_LINEAR", 0), (atoms, "MOST_DISTANCES", 100)],
+    ],
 )
 def test_the_cost_is_exact_and_never_rises(rng, monkeypatch, limits):
-    for name, value in limits.items():
-        monkeypatch.setattr(barycenters, name, value)
+    for limit in limits:
+        monkeypatch.setattr(*limit)
     samples = [rng.normal(3 * (s % 3), 1, (8, 2)) for s in range(18)]
     X = Space.from_samples(samples, weights=rng.integers(4, size=18)).scaled(3)
     b = mm.wasserstein_kmeans(X, 3, rng=0)

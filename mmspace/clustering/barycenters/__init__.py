@@ -1,0 +1,1 @@
+"""k-barycentres of measures, under exact transport costs."""

@@ -16,8 +16,10 @@ from mmspace.alignment.known import Known
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.outcome import has_telling_edges, search_softly, search_spaces
 from mmspace.alignment.side import Side
+from mmspace.alignment.statistics import standardised
 from mmspace.alignment.structures.distances import are_low_dimensional
 from mmspace.alignment.summary import Summary
+from mmspace.kernels.squared import Targets
 from mmspace.metrics.graph import PathLength
 from mmspace.transport.exact import Plan
 
@@ -128,6 +130,17 @@ class LargeStarts:
     def copy(self) -> Array | None:
         """A map that keeps masses, and distances up to one factor."""
         return find_copy(*self._sides)
+
+    def in_one_frame(self, points: Array, masses: Array) -> Plan | None:
+        """Some points of X with their nearest in Y, if the two have the same columns, each standardised."""
+        x, y = self._sides
+        if x.vectors is None or y.vectors is None or x.vectors.shape[1] != y.vectors.shape[1]:
+            return None
+        sources, targets = (
+            standardised(x.vectors[points], x.masses, x.vectors),
+            standardised(y.vectors, y.masses),
+        )
+        return Plan(points, Targets(targets).nearest(sources), masses)
 
     @cached_property
     def searched(self) -> list[Plan]:

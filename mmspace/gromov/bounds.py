@@ -36,7 +36,7 @@ def _laws(D: Array, weights: Array) -> tuple[Array, Array]:
 
 def _bin_means(values: Array, levels: Array, edges: Array) -> Array:
     """The mean of each row's quantile function between consecutive `edges`, one column a row."""
-    levels = np.broadcast_to(np.pad(levels, ((0, 0), (1, 0))), (len(values), len(values) + 1))
+    levels = np.broadcast_to(np.pad(levels, ((0, 0), (1, 0))), (len(values), values.shape[1] + 1))
     areas = np.pad(np.cumsum(values * np.diff(levels), axis=1), ((0, 0), (1, 0)))
     return np.diff([np.interp(edges, *row) for row in zip(levels, areas)]).T / np.diff(edges)[:, None]
 

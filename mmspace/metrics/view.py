@@ -39,7 +39,8 @@ class View(Operator):
         return self.parent.matrix_of(self._lift(kept))
 
     def coordinates(self) -> Array:
-        return self.parent.coordinates()[self.kept]
+        are_exact = type(self.parent).coordinates is not Operator.coordinates
+        return self.parent.coordinates()[self.kept] if are_exact or self.whole else super().coordinates()
 
     def _find_copies(self) -> Merged:
         copies = self.parent.copies()

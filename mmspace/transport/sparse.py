@@ -16,7 +16,8 @@ from mmspace._runtime.types import Array
 from mmspace.transport.exact import Plan
 from mmspace.transport.simplex import WHOLE, Tree, first_tree, improve
 
-_GROUP = 128
+_GROUPS = (6000, 768), (30_000, 384), (300_000, 192), (np.inf, 128)
+"""Up to so many points, so many pairs are solved at a time. `benchmarks/large.py` set them."""
 _DUST = 1e-10
 """A flow that is this near to none or to all of a point's mass, as a share of it, is that but for rounding."""
 _KEY_AXES = 6
@@ -114,6 +115,10 @@ class Clouds(NamedTuple):
     linear: Array
     """An empty table stands for none."""
 
+    @property
+    def group(self) -> int:
+        return next(size for most, size in _GROUPS if max(len(self.u), len(self.v)) <= most)
+
     def costs(self, plan: Plan) -> Array:
         """That of each pair of a plan."""
 
@@ -158,7 +163,7 @@ class Clouds(NamedTuple):
         while waiting:
             checkpoint()
             x, y = waiting.pop()
-            if len(x.points) * len(y.points) <= 2 * _GROUP**2:
+            if len(x.points) * len(y.points) <= self.group**2:
                 leaves.append((x, y))
             else:
                 waiting += self._halves(x, y)
@@ -174,38 +179,35 @@ class Clouds(NamedTuple):
         keys = self.u[plan.rows, :_KEY_AXES] + self.v[plan.cols, :_KEY_AXES]
         turn = np.linalg.qr(rng.normal(size=(keys.shape[1],) * 2))[0]
         order = np.roll(
-            KDTree(keys @ turn, leafsize=16, compact_nodes=False).indices, rng.integers(_GROUP * stride)
+            KDTree(keys @ turn, leafsize=16, compact_nodes=False).indices, rng.integers(self.group * stride)
         )
         places = np.arange(len(order))
-        groups = places // (_GROUP * stride) * stride + places % stride
+        groups = places // (self.group * stride) * stride + places % stride
         order, starts = order[np.argsort(groups, kind="stable")], np.cumsum([0, *np.bincount(groups)])
         masses = plan.masses[order]
         return self._solved(
             _Pieces(plan.rows[order], masses), starts, _Pieces(plan.cols[order], masses), starts
         )
 
-    def rebuilt(self, plan: Plan) -> Plan:
-        """The plan, with all of it and then ever fewer of its costliest pairs made anew, wherever that is cheaper.
+    def improved(self, plan: Plan, rng: np.random.Generator) -> Plan:
+        """A cheaper plan with the same marginals.
 
-        Between near copies in many dimensions, the pairs that a cut parted are then found among fewer and fewer others.
+        All of it, and then ever fewer of its costliest pairs, are made anew where that is cheaper, and solved again
+        among themselves. That finds the pairs that a cut has parted, and the long moves among outlying points.
         """
-        share = 1.0
-        while (count := int(share * len(plan.rows))) > _GROUP // 2:
+        count = len(plan.rows)
+        while count > self.group // 2:
             costs = self.costs(plan)
-            order = np.argpartition(costs, -count)
+            order, count = np.argpartition(costs, -min(count, len(costs))), min(count, len(costs))
             kept, worst = (
                 Plan(*(part[which] for part in plan)) for which in np.split(order, [len(order) - count])
             )
             fresh = self.bisected(worst)
-            if fresh.masses @ self.costs(fresh) < worst.masses @ costs[order[-count:]]:
-                plan, share = Plan(*map(np.concatenate, zip(kept, fresh))), share / 2
-            else:
-                share /= 8
-        return plan
-
-    def improved(self, plan: Plan, reach: int, rng: np.random.Generator) -> Plan:
-        """A cheaper plan with the same marginals. Its errors are taken to span about `reach` pairs."""
-        plan, stride = self.rebuilt(plan), max(reach // _GROUP, 1)
-        while stride > 1:
-            plan, stride = self.regrouped(plan, stride, rng), stride // 4
-        return self.regrouped(self.regrouped(plan, 1, rng), 1, rng)
+            worst = (
+                fresh if fresh.masses @ self.costs(fresh) < worst.masses @ costs[order[-count:]] else worst
+            )
+            plan, count = Plan(*map(np.concatenate, zip(kept, self.regrouped(worst, 1, rng)))), count // 3
+        stride = len(plan.rows) // self.group
+        while (stride := stride // 6) > 1:
+            plan = self.regrouped(plan, stride, rng)
+        return self.regrouped(self.regrouped(plan, 2, rng), 1, rng)

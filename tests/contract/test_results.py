@@ -79,8 +79,10 @@ def check_monge(X, Y):
         if r.f is None:
             assert r.value == np.inf
         else:
-            assert_allclose(np.bincount(r.f, X.weights, len(Y)), Y.weights, atol=1e-9)
-            check_bounds(r, sum(terms(X, Y, r.f, np.argsort(r.f) if r.g is None else r.g, p)[:count]))
+            assert_allclose(
+                (Y.distances() == 0) @ (np.bincount(r.f, X.weights, len(Y)) - Y.weights), 0, atol=1e-9
+            )
+            check_bounds(r, sum(terms(X, Y, r.f, np.zeros(len(Y), int) if r.g is None else r.g, p)[:count]))
 
 
 def discrepancy(Z, pushed):

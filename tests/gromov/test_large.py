@@ -25,7 +25,8 @@ def stretched(rng):
 
 
 @pytest.mark.parametrize("uniform", [True, False])
-def test_sparse_transport_is_nearly_optimal(rng, uniform):
+def test_sparse_transport_is_nearly_optimal(rng, uniform, monkeypatch):
+    monkeypatch.setattr(Clouds, "group", 128)
     u, v = (
         rng.random((900, 2)).astype(np.float32),
         rng.normal(size=(900 if uniform else 700, 2)).astype(np.float32),
@@ -35,7 +36,7 @@ def test_sparse_transport_is_nearly_optimal(rng, uniform):
         Plan(np.zeros(1, int), np.zeros(1, int), np.ones(1)),
         (np.zeros(len(a), int), np.zeros(len(b), int)),
     )
-    plan = Clouds(u, v, np.empty((0, 0))).improved(split_plan(whole, cells, (a, b), (a, b)), 900, rng)
+    plan = Clouds(u, v, np.empty((0, 0))).improved(split_plan(whole, cells, (a, b), (a, b)), rng)
     T, costs = plan.dense((len(a), len(b))), cdist(u, v, "sqeuclidean")
     assert_allclose(np.r_[T.sum(axis=1), T.sum(axis=0)], np.r_[a, b], rtol=1e-8)
     assert plan.cost(costs) <= 1.01 * ot.emd2(a, b, costs)

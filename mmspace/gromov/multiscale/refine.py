@@ -14,9 +14,10 @@ from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
 from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.gromov.costs import mismatch
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.multiscale.pair import Large, LargePair
-from mmspace.gromov.multiscale.value import estimate
+from mmspace.gromov.multiscale.value import MOST_EXACT, estimate
 from mmspace.metrics.sets import graph_form
 from mmspace.transport.exact import Plan
 from mmspace.transport.sparse import Clouds
@@ -29,6 +30,8 @@ _LEAST_GAIN = 2e-3
 """The gradient is sampled, so a step that gains a smaller share of the loss is noise."""
 _RIVAL = 1.15
 """A coarse minimum is refined if its loss is within this factor of the best."""
+_TWINS = 0.25
+"""A start with this share of the coarse loss has found the points' own partners, and needs no search."""
 _MOST_WITH_RIVALS = 20_000
 
 
@@ -82,23 +85,25 @@ class Refinement:
 
     def loss(self, plan: Plan) -> float:
         """An estimate, by which plans are compared."""
-        linear = plan.cost(self.linear) if len(self.linear) else 0.0
-        return self.share * estimate(self.pair, plan, 2, rough=True).value ** 2 + linear
+        return self.share * estimate(self.pair, plan, 2, rough=True).value ** 2 + self.linear_cost(plan)
+
+    def linear_cost(self, plan: Plan) -> float:
+        return plan.cost(self.linear) if len(self.linear) else 0.0
 
     def descend(self, anchors: Plan, plan: Plan) -> Found:
         """From the gradient at `anchors`. `plan` is any coupling, and the result has its marginals."""
-        rng, reach = np.random.default_rng(0), len(plan.rows)
+        rng = np.random.default_rng(0)
 
         def step() -> tuple[Plan, float]:
             clouds, offset = self._clouds(self._anchors(anchors))
-            better = clouds.improved(plan, reach, rng)
+            better = clouds.improved(plan, rng)
             before, after = (offset + found.masses @ clouds.costs(found) for found in (plan, better))
             return better, 1 - after / before if before else 0.0
 
         for turn in range(self.effort.max_iter):
             if not (found := self.effort.deadline.attempt(step, None)):
                 break
-            (plan, gain), reach = found, max(reach // 16, len(plan.rows) // 64)
+            plan, gain = found
             anchors = plan
             self.bar.update()
             if turn and gain <= max(self.effort.tol, _LEAST_GAIN) * turn:
@@ -148,13 +153,19 @@ def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Fou
     ]
     coarse = [pair.between_cells(local.plan) for local in (minima[0], *rivals)]
     first = spread_over_points(pair, coarse[0], masses)
-    found = [refinement.descend(pair.between_centres(coarse[0]), first)]
-    others = [
-        *map(pair.between_centres, coarse[1:]),
-        *deadline.attempt(lambda: starts.searched, []),
-        *filter(None, [starts.given]),
-    ]
-    for plan in others:
+    plans = list(map(pair.between_centres, coarse))
+
+    def loss(anchors: Plan) -> float:
+        return mismatch(pair.x.block, pair.y.block, anchors, anchors, 2) ** 2
+
+    # A near copy is not among the coarse minima, as coarse spaces do not hold each other's points.
+    framed = deadline.attempt(lambda: starts.in_one_frame(pair.cells[0].centres, pair.cells[0].masses), None)
+    gain = loss(framed) / (loss(plans[0]) or np.inf) if framed and not is_fused else np.inf
+    if framed and gain < _RIVAL:
+        plans.insert(1, framed)
+    found = [refinement.descend(plans[0], first)]
+    searched = [] if gain < _TWINS else deadline.attempt(lambda: starts.searched, [])
+    for plan in *plans[1:], *searched, *filter(None, [starts.given]):
         # A start that is a coupling already competes as it is.
         is_coupling = all(
             np.abs(np.bincount(points, plan.masses, len(own)) - own).sum() < 1e-9
@@ -165,6 +176,16 @@ def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Fou
             found.append(refinement.descend(plan, plan if is_coupling else first))
     if len(found) == 1:
         return found[0]
+    if (
+        starts.given and max(len(one.plan.rows) for one in found) <= MOST_EXACT
+    ):  # The result may be no worse than it.
+        return min(
+            found,
+            key=lambda one: (
+                share * mismatch(pair.x.block, pair.y.block, one.plan, one.plan, p) ** p
+                + refinement.linear_cost(one.plan)
+            ),
+        )
     return min(
         found,
         key=lambda one: (

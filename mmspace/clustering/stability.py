@@ -13,7 +13,7 @@ from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
 from mmspace.clustering.solve import Clustering, kmeans
-from mmspace.clustering.valleys import valley_depth
+from mmspace.clustering.valleys import base_components, follows_gaps, valley_depth
 from mmspace.medoids.sites import MATRIX_UP_TO
 from mmspace.metrics.copies import own_order
 from mmspace.metrics.sets import distances_to_set, finder_of, graph_form
@@ -23,6 +23,8 @@ _LEAST_SEPARATION = 1 / 3
 """A shallower valley may be no more than the neck between two round cells."""
 _ALLOWED_IF_EMPTY, _ALLOWED_IF_FULL = 0.08, 0.8
 """The instability that is allowed with an empty valley, and how it grows with the square of the valley's floor."""
+_ALLOWED_AT_GAPS = 0.5
+"""Beyond this instability, Hennig calls a cluster dissolved."""
 _RIVAL_MASS, _RIVAL_CELL_SHARE, _RIVAL_RADIUS = 0.08, 0.3, 1.1
 """A rival moves this mass, or this share of an average cell, and has at most this many times the best radius."""
 _STARTS_A_RESAMPLE, _THREADS_FROM = 3, 300
@@ -47,6 +49,9 @@ class StabilityAt:
     separation : float
         How much the measure thins out between neighbouring cells: 1 if nothing lies between them, and 0 if chance may
         explain it.
+    is_stable : bool
+        Whether valleys part the cells, and the cells move no more than the points in those valleys explain. Under a
+        learned metric, an instability of up to 1/2 is allowed if the base metric too shows gaps between the cells.
     confidence : ndarray of shape (n,)
         For each point, the share of resamples that keep it in its cell.
     rivals : list of ndarray of int
@@ -69,17 +74,10 @@ class StabilityAt:
     cell_shift: float
     instability: float
     separation: float
+    is_stable: bool
     clustering: Clustering = field(repr=False)
     confidence: Array = field(repr=False)
     rivals: list[Array] = field(repr=False)
-
-    @property
-    def is_stable(self) -> bool:
-        """Whether valleys part the cells, and the cells move no more than the points in those valleys explain."""
-        # Neither is enough alone. The cut across an elongated Gaussian hardly moves, and a learned metric makes a
-        # valley of every chance gap.
-        allowed = _ALLOWED_IF_EMPTY + _ALLOWED_IF_FULL * (1 - self.separation) ** 2
-        return self.separation >= _LEAST_SEPARATION and self.instability <= allowed
 
     @property
     def is_unique(self) -> bool:
@@ -177,7 +175,16 @@ def _rivals(c: Clustering, draws: list[_Draw]) -> list[Array]:
     return [draw.centers for draw in kept[1:]]
 
 
-def _summarise(X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], seed: int) -> StabilityAt:
+def _is_stable(instability: float, separation: float, at_gaps: bool) -> bool:
+    # Neither number is enough alone. The cut across an elongated Gaussian hardly moves, and a learned metric makes a
+    # valley of every chance gap.
+    allowed = _ALLOWED_AT_GAPS if at_gaps else _ALLOWED_IF_EMPTY + _ALLOWED_IF_FULL * (1 - separation) ** 2
+    return separation >= _LEAST_SEPARATION and instability <= allowed
+
+
+def _summarise(
+    X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], components: Array | None, seed: int
+) -> StabilityAt:
     c, operator = kmeans(X, k, p=p, rng=seed, progress=False), X.operator
     renamed, changes = zip(*(_matched(c.labels, draw.labels, X.weights) for draw in draws))
     labels = np.array(renamed)
@@ -189,15 +196,17 @@ def _summarise(X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], seed
             strays = np.maximum(strays, (joined[:, points] * gaps).max(axis=1))
     shifts = [hausdorff_of(X, c.centers, draw.centers) for draw in draws]
     center_shift, cell_shift = (operator.unit.number(float(np.mean(values))) for values in (shifts, strays))
+    instability, separation = float(np.mean(changes)), valley_depth(c)
     return StabilityAt(
-        k,
-        center_shift,
-        cell_shift,
-        float(np.mean(changes)),
-        valley_depth(c),
-        c,
-        1 - moved.mean(axis=0),
-        _rivals(c, draws),
+        n_clusters=k,
+        center_shift=center_shift,
+        cell_shift=cell_shift,
+        instability=instability,
+        separation=separation,
+        is_stable=_is_stable(instability, separation, follows_gaps(c, components)),
+        clustering=c,
+        confidence=1 - moved.mean(axis=0),
+        rivals=_rivals(c, draws),
     )
 
 
@@ -271,10 +280,11 @@ def stability(
     tasks = {f"resample {r}": (X, drawn_ks, p, seed) for r, seed in enumerate(seeds)}
     resamples = run_tasks(_redraw, tasks, executor, "stability", progress, threaded=len(X) > _THREADS_FROM)
     draws = dict(zip(drawn_ks, map(list, zip(*resamples.values()))))
-    by_k = {k: _summarise(X, k, p, draws[k], first) for k in ks}
+    components = base_components(X)
+    by_k = {k: _summarise(X, k, p, draws[k], components, first) for k in ks}
     stable = [level for level in by_k.values() if level.is_stable or len(ks) == 1]
     best = max(stable, key=lambda level: len(level.clustering.centers), default=by_k.get(1))
     if best is None:
-        best = _summarise(X, 1, p, draws[1], first)
+        best = _summarise(X, 1, p, draws[1], None, first)
         by_k = {1: best, **by_k}
     return Stability(**vars(best), by_k=by_k)

@@ -9,14 +9,21 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace.clustering.cells import weighted_quantile
 from mmspace.clustering.solve import Clustering
+from mmspace.metrics.choose import Learned, as_metric
+from mmspace.metrics.copies import Distinct
+from mmspace.metrics.sets import finder_of
+from mmspace.space import MetricMeasureSpace, relearned
 
 _EACH_SCORE, _POOLED_SCORE = 1.0, 2.5
 """By how many standard errors each valley, and all together, must be lower than the peaks."""
+_NEIGHBOURS = 10
 
 
 class _Valley(NamedTuple):
@@ -72,3 +79,29 @@ def valley_depth(c: Clustering) -> float:
     if not is_sure or min(valleys[pair].score for pair in weakest) < _EACH_SCORE:
         return 0.0
     return float(1 - pooled.floor / pooled.peak)
+
+
+def base_components(X: MetricMeasureSpace) -> Array | None:
+    """For a learned metric, each point's component in the graph of mutual neighbours under its base; else None.
+
+    The learned metric widens chance gaps too, but only a real one is too wide for these links. Massless points, and
+    those of components that are no larger than a neighbourhood, get -1.
+    """
+    if not isinstance(X.metric, Learned) or X.metric.for_resample() is None:
+        return None
+    operator = relearned(X, as_metric("base", X.metric.base), X.operator.indices, None).operator
+    points, positions, _ = Distinct.of(operator, X.weights, massless=False)
+    n = len(points)
+    near = finder_of(operator, points).nearest(points, min(_NEIGHBOURS + 1, n))[1]
+    links = sparse.csr_array((np.ones(near.size), near.ravel(), np.arange(n + 1) * near.shape[1]), (n, n))
+    components = connected_components(links.multiply(links.T), directed=False)[1]
+    components[np.bincount(components)[components] <= _NEIGHBOURS] = -1
+    return np.where(positions >= 0, components[positions], -1)
+
+
+def follows_gaps(c: Clustering, components: Array | None) -> bool:
+    """Whether each cell holds some of the `base_components`, and no cell's border cuts one."""
+    if components is None:
+        return False
+    pairs = np.unique(np.column_stack([components, c.labels])[components >= 0], axis=0)
+    return len(set(pairs[:, 0])) == len(pairs) and len(set(pairs[:, 1])) == len(c.centers)

@@ -33,11 +33,12 @@ _SWEEPS = 30
 _BOXES = 3
 """How far beyond its price a client's shortlist reaches in annealing. See `Brancher.caps`."""
 _FIRST_ROUNDS = 6
+_FEW_CENTRES = 30
 
 # A long search takes turns. Each is twice as long as the last, until the longest.
 _LONGEST_TURN = 4
 _ROUNDS_A_TURN, _ANNEALS_A_TURN, _BRANCHING_A_TURN = 8, 16, 1e8
-_FEW_CENTRES, _BRANCHING_AMONG_FEW = 30, 1e9
+_BRANCHING_AMONG_FEW = 1e9
 
 # HiGHS beats plain branching where the relaxation is nearly tight, and there are many centres with few rows each.
 _HIGHS_GAP, _HIGHS_FROM_K, _HIGHS_ROWS_A_CENTRE, _HIGHS_ROWS = 0.005, 15, 600, 200_000
@@ -124,7 +125,9 @@ class Solver:
     def solve(self, goal: Goal, given: Sequence[Array] = ()) -> Solution:
         effort = self._effort
         relaxes = isinstance(self.sites, MatrixSites) and is_worth_relaxing(len(self.sites), self._k, goal)
-        best = self.best_of(effort.starts, 0 if relaxes else effort.perturbations, given)
+        # Among few centres a start is cheap beside the relaxation, and often ends at the optimum.
+        starts = effort.starts * (2 if relaxes and effort.threaded and self._k <= _FEW_CENTRES else 1)
+        best = self.best_of(starts, 0 if relaxes else effort.perturbations, given)
         if relaxes:
             found = self.branch(best, lambda brancher: self._improve(brancher, goal))
             if isinstance(found, Brancher):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import make_moons
 
 import mmspace as mm
 
@@ -44,3 +45,10 @@ def test_resamples_keep_the_number_of_neighbours(rng, monkeypatch):
     )
     mm.stability(X, 2, n_resamples=3, rng=0)
     assert seen == [6] * 3
+
+
+def test_shapes_of_unlike_densities_are_found():
+    x = make_moons((300, 70), noise=0.05, random_state=0)[0]
+    assert (
+        mm.stability(Space(x, mm.Fermat(8, rooted=True)), range(2, 5), n_resamples=8, rng=0).n_clusters == 2
+    )

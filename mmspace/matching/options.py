@@ -1,9 +1,7 @@
 """The types of the options that `gmmd`, `ubgm` and the losses share."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import TypeAlias
 
-from mmspace._runtime.types import Array, ArrayLike
 from mmspace.kernels.base import KernelLike
 from mmspace.matching.models.maps import Maps
 
@@ -15,21 +13,3 @@ Kernels: TypeAlias = KernelLike | tuple[KernelLike | None, KernelLike | None] | 
 
 MapClasses: TypeAlias = Maps | str | tuple[Maps | str, Maps | str]
 """One class of maps, or one for f and one for g."""
-
-
-class WithMaps(Protocol):
-    """An earlier result that has maps, as arrays or as methods."""
-
-    @property
-    def f(self) -> Any: ...
-
-
-class WithPlan(Protocol):
-    """An earlier result that has a coupling."""
-
-    @property
-    def plan(self) -> Any: ...
-
-
-Start: TypeAlias = WithMaps | WithPlan | ArrayLike | Mapping[Any, Any] | tuple[Array, Array] | None
-"""An earlier result, an index map, a pair of them, or a coupling."""

@@ -4,12 +4,13 @@ from mmspace._runtime.checks import as_pair
 from mmspace._runtime.device import on_their_gpu, uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
+from mmspace.alignment.init import InitLike
 from mmspace.alignment.known import Known
 from mmspace.alignment.solve import KnownFeatures, KnownLabels, KnownPairs
 from mmspace.matching.chart import Chart
 from mmspace.matching.fitting import Fitting
 from mmspace.matching.objective.terms import Objective, Tables
-from mmspace.matching.options import Kernels, MapClasses, Penalty, Start
+from mmspace.matching.options import Kernels, MapClasses, Penalty
 from mmspace.matching.result import Matching
 from mmspace.matching.training.run import TOL, Schedule
 from mmspace.metrics.kernel_induced import KernelInduced
@@ -29,7 +30,7 @@ def gmmd(
     kernel: Kernels = None,
     maps: MapClasses = "mlp",
     objective: Tables | None = None,
-    init: Start = "anchors",
+    init: InitLike = "anchors",
     n_init: int = 4,
     batch_size: int | None = None,
     learning_rate: float = 4e-3,

@@ -9,6 +9,7 @@ from mmspace._runtime.device import on_their_gpu, uses_cuda
 from mmspace._runtime.proofs import Request
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
+from mmspace.alignment.init import InitLike
 from mmspace.alignment.known import Known
 from mmspace.gromov.local.descent import Effort
 from mmspace.matching.fitting import Fitting
@@ -22,7 +23,7 @@ from mmspace.matching.objective.divergences import (
     Witness,
 )
 from mmspace.matching.objective.terms import Objective
-from mmspace.matching.options import Kernels, MapClasses, Penalty, Start
+from mmspace.matching.options import Kernels, MapClasses, Penalty
 from mmspace.matching.solve import build_objective
 from mmspace.matching.training.run import TOL, Schedule
 from mmspace.matching.ubgm_result import UBGM
@@ -65,7 +66,7 @@ def ubgm(
     regularization: float | None = None,
     maps: MapClasses | None = None,
     cycle: bool = False,
-    init: Start = None,
+    init: InitLike = None,
     exact: bool = False,
     time_limit: float | None = None,
     n_init: int = 4,

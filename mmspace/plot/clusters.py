@@ -179,7 +179,7 @@ def barycenters(b: Barycenters, axes: list[Axes] | None = None) -> list[Axes]:
     >>> from mmspace import plot
     >>> X = mm.MetricMeasureSpace.from_samples([[0, 1], [1, 2], [8, 9]])
     >>> sorted(ax.get_title() for ax in plot.barycenters(mm.wasserstein_kmeans(X, 2, rng=0)))
-    ['cluster 0, of ...', 'cluster 1, of ...']
+    ['cluster 0 (size ...)', 'cluster 1 (size ...)']
     """
     metric: Any = b.X.metric
     canvas = Canvas(metric.ground)
@@ -190,5 +190,5 @@ def barycenters(b: Barycenters, axes: list[Axes] | None = None) -> list[Axes]:
         areas = _HEAVIEST_DOT * masses[held] / b.barycenters.max()
         canvas.draw(ax, GREY, s=dot_area(len(masses)) / 2)
         canvas.mark(ax, canvas.positions[held], s=areas, color=color, linewidths=0)
-        ax.set_title(f"cluster {k}, of {np.sum(b.labels == k)}")
+        ax.set_title(f"cluster {k} (size {np.sum(b.labels == k)})")
     return panels

@@ -185,9 +185,11 @@ def test_a_large_batch_of_cycles_can_be_recorded(cp, rng):
         patch.setattr(
             "mmspace.matching.objective.terms.spans", lambda *_: [slice(k, k + 2) for k in range(0, 20, 2)]
         )
-        objective.returns(0, *there)
-        device.recorded(lambda: found.append(objective.returns(0, *there)[1]))()
-        np.testing.assert_allclose(found[0].get()[:, :20], objective.returns(0, *parts)[1][:, :20], rtol=1e-2)
+        objective.cycle_error(0, *there)
+        device.recorded(lambda: found.append(objective.cycle_error(0, *there)[1]))()
+        np.testing.assert_allclose(
+            found[0].get()[:, :20], objective.cycle_error(0, *parts)[1][:, :20], rtol=1e-2
+        )
 
 
 def test_a_whole_pass_goes_in_strips(cp, rng, monkeypatch):

@@ -80,11 +80,11 @@ def _sweep(
             d_y, d_y_slope, gap_y, gap_y_slope = _measure(
                 v, i, j, y_metric, y_metric_rate, y_kernel, y_kernel_rate, y_gain, squared
             )
-            signed = w[j] * sign(d_x - d_y)
-            distortion += signed * (d_x - d_y)
+            signed_mass = w[j] * sign(d_x - d_y)
+            distortion += signed_mass * (d_x - d_y)
             gaps_x += w[j] * gap_x
             gaps_y += w[j] * gap_y
-            of_distortion = on_distortion * signed
+            of_distortion = on_distortion * signed_mass
             of_gap = on_gap * w[j]
             if i < split:
                 _add_gradients(v, i, j, of_distortion * d_y_slope, of_gap * gap_y_slope, gradients, task)

@@ -21,12 +21,12 @@ def main(figure, small):
         values.append((m.value, m.evaluate(new_x, new_y).value))
         print(f"trained on {n} points: {values[-1][0]:.4f} there, {values[-1][1]:.4f} on 4000 unseen")
     left.plot(sizes, values, marker="o", label=["training", "unseen"])
-    left.set(xscale="log", xlabel="training points", ylabel="objective")
+    left.set(xscale="log", xlabel="training points", yscale="log", ylabel="objective")
     left.legend()
     for ax, points, title in (middle, new_x, "unseen x"), (right, m.f(new_x), "f(x)"):
         ax.scatter(*points.T, c=new_x[:, 1], s=2)
-        ax.set(title=title, aspect="equal")
+        ax.set(title=title, aspect="equal", xlabel="$x_1$", ylabel="$x_2$")
 
 
 if __name__ == "__main__":
-    run(main, __doc__)
+    run(main, __doc__, size=(11, 3.6))

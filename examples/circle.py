@@ -1,37 +1,38 @@
 """On the uniform circle each sample's k-means near some true one, but not every one (Groisman et al. 2026)."""
 
-import functools
+from types import SimpleNamespace
 
-from script import errors, run, show
+import numpy as np
+from script import angles_of, run, show, studies_of
 
 import mmspace as mm
-from mmspace import datasets, plot, studies
+from mmspace import datasets, plot
+
+THIRD = 2 * np.pi / 3
+
+
+def sample(n, seed):
+    return mm.MetricMeasureSpace(datasets.uniform_sphere(n, seed, dim=1), mm.Spherical())
+
+
+def compare(n, seed):
+    """The true minimisers are all rotations of three evenly spaced points, so both distances have closed forms."""
+    X = sample(n, seed)
+    angles = np.sort(angles_of(X.points[mm.kmeans(X, 3, rng=seed).centers]))
+    gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
+    return SimpleNamespace(nearest=np.ptp(angles - THIRD * np.arange(3)) / 2, farthest=gaps.max() / 2)
 
 
 def main(figure, small):
-    (left, right), limit = figure.subplots(1, 2), datasets.circle(45 if small else 225)
-
-    @functools.cache
-    def compare(n, seed):
-        return mm.compare_kmeans(
-            mm.MetricMeasureSpace(datasets.uniform_sphere(n, seed, dim=1), mm.Spherical()), limit, 3, rng=seed
-        )
-
-    def other_side(n, rng):
-        r = compare(n, rng.integers(2**31))
-        return max(min(mm.hausdorff(limit, r.isometry.h[S], T) for S in r.centers) for T in r.limit_centers)
-
-    sizes = [30, 100, 400, 2000]
-    errors(right, compare, sizes, small)
-    show(
-        right,
-        "the other side",
-        studies.convergence(other_side, sizes[: 2 if small else None], 2 if small else 12, rng=0),
-    )
-    plot.confidence(
-        mm.stability(mm.MetricMeasureSpace(datasets.uniform_sphere(400, 0, dim=1), mm.Spherical()), 3, rng=0),
-        left,
-    )
+    left, right = figure.subplots(1, 2)
+    nearest, farthest = studies_of(compare, ["nearest", "farthest"], [30, 120, 480, 1920], 24, small)
+    show(right, "to the nearest true minimiser", nearest, slope=-1 / 2)
+    print(f"to the farthest: {farthest.means.round(3)}, against pi / 3 = {THIRD / 2:.3f}")
+    right.plot(farthest.sizes, farthest.means, marker="o", label="to the farthest")
+    right.axhline(THIRD / 2, linestyle=":", color="0.35", label=r"$\pi / 3$")
+    right.set(xlabel="sample size n", ylabel="Hausdorff distance from the sample's centres")
+    right.legend()
+    plot.confidence(mm.stability(sample(400, 0), 3, rng=0), left).set(xlabel="$x_1$", ylabel="$x_2$")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def main(figure, small):
             s=3,
             cmap="coolwarm",
         )
-        ax.set(title=title, aspect="equal")
+        ax.set(title=title, aspect="equal", xlabel="$x_1$", ylabel="$x_3$")
 
 
 if __name__ == "__main__":

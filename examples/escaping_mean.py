@@ -20,9 +20,9 @@ def main(figure, small):
         f"The mass away from 0 falls to {spaces[-1].weights[2]:.3g}, but the distortion onto one point is "
         f"{mm.check_isometry(spaces[-1], [0]).distortion:g}."
     )
-    ax.set_yscale("symlog")
+    ax.set(yscale="symlog", ylim=(-0.5, None), title="Masses 1 - 1/n, 0 and 1/n at the points 0, n and $n^2$")
     ax.legend()
 
 
 if __name__ == "__main__":
-    run(main, __doc__)
+    run(main, __doc__, size=(7, 4.2))

@@ -1,36 +1,44 @@
 """Fermat k-means on a non-uniform circle against the population's (Groisman et al. 2026, section 3.2)."""
 
 import numpy as np
-from script import errors, run
+from script import Errors, angles_of, cells_on_circle, errors, on_circle, run
 
 import mmspace as mm
-from mmspace import datasets, plot
+from mmspace import datasets
+
+MODES = on_circle(2 * np.pi / 3 * np.arange(3))
+
+
+def density(x):
+    return 1 + 0.6 * np.cos(3 * angles_of(x))
+
+
+def cluster(n, seed):
+    X = mm.MetricMeasureSpace(datasets.nonuniform_circle(n, seed, n_modes=3), mm.Fermat(2, intrinsic_dim=1))
+    return mm.kmeans(X, 3, rng=seed)
 
 
 def main(figure, small):
     left, right = figure.subplots(1, 2)
-    limit = datasets.circle(
-        90 if small else 360, density=lambda x: 1 + 0.6 * np.cos(3 * np.arctan2(x[:, 1], x[:, 0])), alpha=2
+    grid = datasets.circle(90 if small else 720, density=density, alpha=2)
+    optimum = grid.points[mm.kmeans(grid, 3, exact=True).centers]
+    print(
+        f"On a grid of {len(grid)}, the population's centres are {abs(optimum - MODES).max():.2g} from the modes."
     )
+    modes = mm.MetricMeasureSpace(MODES, grid.metric)
 
-    def sample(n, seed):
-        return mm.MetricMeasureSpace(
-            datasets.nonuniform_circle(n, seed, n_modes=3), mm.Fermat(2, intrinsic_dim=1)
-        )
+    def compare(n, seed):
+        """The limit is a loop, on which a border lies midway between two centres. So no grid is needed."""
+        found = cluster(n, seed)
+        centers = found.X.points[found.centers]
+        distances = modes.distances_to(centers)
+        sides = np.sign(np.sin(angles_of(centers) - angles_of(MODES)[distances.argmin(axis=1)]))
+        shifts = sides * distances.min(axis=1)
+        return Errors(abs(shifts).max(), abs(shifts + np.roll(shifts, 1)).max() / 2)
 
-    errors(
-        right,
-        lambda n, seed: mm.compare_kmeans(sample(n, seed), limit, 3, rng=seed),
-        [100, 500, 2500, 12500],
-        small,
-    )
-    plot.cells(mm.kmeans(sample(2000, 0), 3, rng=0), left)
-    left.scatter(
-        *limit.points[mm.kmeans(limit, 3, exact=True).centers].T * 0.88,
-        c="black",
-        marker="x",
-        label="population",
-    )
+    errors(right, compare, [200, 800, 3200, 12800], 32, small)
+    cells_on_circle(left, cluster(300 if small else 3000, 0), density)
+    left.scatter(*0.88 * MODES.T, c="crimson", marker="x", label="population's centres")
     left.legend(loc="center")
 
 

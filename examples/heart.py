@@ -41,8 +41,10 @@ def main(n, out):
             for i, p in enumerate([None, solid, solid, None])
         ]
         plot.matching(m, axes)
+        for ax in axes:
+            ax.set(xlabel="$x_1$", ylabel="$x_2$")
         axes[2].set_title(f"Y, {name}")
-    figure.savefig(out, dpi=90)
+    figure.savefig(out, dpi=130)
     print(f"Wrote {out}. On a first run, the first time includes compilation.")
 
 

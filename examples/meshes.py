@@ -21,7 +21,7 @@ def main(first, second, n, penalty, out):
     axes = plot.matching(m)
     for ax in axes:
         ax.view_init(vertical_axis="y")
-    axes[0].figure.savefig(out, dpi=100)
+    axes[0].figure.savefig(out, dpi=160)
     print(f"Wrote {out}.")
 
 

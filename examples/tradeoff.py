@@ -8,7 +8,7 @@ from mmspace import datasets
 
 
 def main(figure, small):
-    n = 100 if small else 1000
+    n = 100 if small else 600
     x, y = datasets.heart(n, 0), datasets.heart(n, 1) * [1.3, 0.8] @ datasets.random_isometry(2, 2, 2)
     X, Y = (mm.MetricMeasureSpace(z).normalized() for z in (x, y))
     weights, blurs = (1.024 / 2.0 ** np.arange(1, 11))[:: 9 if small else 1], [5e-2, 5e-3, 5e-4]
@@ -25,7 +25,7 @@ def main(figure, small):
     }
     ax = figure.add_subplot(
         yscale="log",
-        xlim=(-0.1, 2.5),
+        xscale="symlog",
         xlabel="distortion",
         ylabel="squared MMDs",
         title="A heart and a stretched one",
@@ -35,8 +35,9 @@ def main(figure, small):
         for weight, t in found.items():
             print(f"{name:12}{weight:14g}{t.mmd_x:9.4f}{t.mmd_y:9.4f}{t.distortion:9.3f}")
         ax.plot(*zip(*((t.distortion, t.mmd_x + t.mmd_y) for t in found.values())), marker="o", label=name)
+    ax.set_xticks([0, 0.5, 1, 2, 5, 10, 20], [0, 0.5, 1, 2, 5, 10, 20])
     ax.legend()
 
 
 if __name__ == "__main__":
-    run(main, __doc__)
+    run(main, __doc__, size=(7, 4.2))

@@ -38,6 +38,9 @@ def test_meshes(run):
 @pytest.mark.parametrize(
     "name", sorted({path.stem for path in FOLDER.glob("*.py")} - {"heart", "meshes", "script"})
 )
+@pytest.mark.filterwarnings(
+    "ignore:The band reaches 0", "ignore:compare_kmeans found"
+)  # Small runs are rough.
 def test_experiments(run, name):
     printed = run(name, "--small")
     assert "nan" not in printed.split()

@@ -31,7 +31,7 @@ def main(figure, small):
     right.plot(farthest.sizes, farthest.means, marker="o", label="to the farthest")
     right.axhline(THIRD / 2, linestyle=":", color="0.35", label=r"$\pi / 3$")
     right.set(xlabel="sample size n", ylabel="Hausdorff distance from the sample's centres")
-    right.legend()
+    right.legend(loc="upper right", bbox_to_anchor=(1, 0.9))
     plot.confidence(mm.stability(sample(400, 0), 3, rng=0), left).set(xlabel="$x_1$", ylabel="$x_2$")
 
 

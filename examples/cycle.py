@@ -17,11 +17,11 @@ def at_nearest(points, images):
 
 
 def main(figure, small):
-    n = 150 if small else 1500
+    n = 150 if small else 1000
     x, y = datasets.heart(n, 0), datasets.heart(n, 1) @ [[0.5, 0.75**0.5], [-(0.75**0.5), 0.5]]
     X, Y = (mm.MetricMeasureSpace(z) for z in (x, y))
     m = mm.gmmd(x, y, objective=mm.Tables(0.064), rng=0)
-    coupling = mm.gromov_wasserstein(X.normalized(), Y.normalized(), regularization=5e-4, rng=0)
+    coupling = mm.gromov_wasserstein(X.normalized(), Y.normalized(), regularization=5e-4)
     forth, back = coupling.barycentric_maps()
     maps = {"GMMD": (m.f, m.g), "entropic GW,\nbarycentric": (at_nearest(x, forth), at_nearest(y, back))}
     for row, (name, (f, g)) in zip(figure.subplots(2, 6, sharex=True, sharey=True), maps.items()):

@@ -1,5 +1,7 @@
 """Three ways to stand for a measure by n points, and the sign in the third (Groisman et al. 2026, Prop. 3.21)."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import fixed_point
 from script import run, show
@@ -43,6 +45,8 @@ def main(figure, small):
         study = studies.convergence(
             error, [8, 16] if small else [8, 16, 32, 64], 2 if small else 40 if row == 1 else 4, rng=0
         )
+        if name.startswith("equal masses"):  # These level off, so a power would not describe them.
+            study = replace(study, rate=None)
         show(right, name, study, slope={1: -1 / 2, 2: -1}.get(row))
         shown = discretise(16, np.random.default_rng(0))
         left.scatter(shown.points, np.full(16, -0.3 * row), s=500 * shown.weights)

@@ -37,9 +37,7 @@ def main(figure, small):
         return Errors(abs(shifts).max(), abs(shifts + np.roll(shifts, 1)).max() / 2)
 
     errors(right, compare, [200, 800, 3200, 12800], 32, small)
-    cells_on_circle(left, cluster(300 if small else 3000, 0), density)
-    left.scatter(*0.88 * MODES.T, c="crimson", marker="x", label="population's centres")
-    left.legend(loc="center")
+    cells_on_circle(left, cluster(300 if small else 3000, 0), density, MODES)
 
 
 if __name__ == "__main__":

@@ -73,10 +73,10 @@ def on_circle(angles, radii=1):
     return np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
 
 
-def cells_on_circle(ax, clustering, density):
+def cells_on_circle(ax, clustering, density, true_centers):
     """Draw the cells of a sample of the circle. Its points are spread outwards, to fill the graph of the density."""
     points, around = clustering.X.points, np.linspace(-np.pi, np.pi, 361)
-    heights = 0.4 * density(points) * np.random.default_rng(0).random(len(points))
+    heights = 0.4 * density(points) * np.random.default_rng(len(points)).random(len(points))
     ax.scatter(
         *on_circle(angles_of(points), 1 + heights).T, c=plt.cm.tab10(clustering.labels), s=5, linewidths=0
     )
@@ -91,4 +91,6 @@ def cells_on_circle(ax, clustering, density):
         zorder=3,
         label="sample's centres",
     )
-    ax.set(aspect="equal", xlabel="$x_1$", ylabel="$x_2$")
+    ax.scatter(*0.86 * true_centers.T, c="crimson", marker="x", label="population's centres")
+    ax.set(aspect="equal", ylim=(-1.65, 2.5), xlabel="$x_1$", ylabel="$x_2$")
+    ax.legend(loc="upper center")

@@ -72,7 +72,8 @@ def study(s: Study, ax: "Axes | None" = None, label: str = "mean", *, slope: flo
             label="not fitted",
         )
     if s.floor:
-        ax.axhline(s.floor, linestyle=":", label="floor", **_GUIDE)
+        is_named = "floor" in ax.get_legend_handles_labels()[1]
+        ax.axhline(s.floor, linestyle=":", label=None if is_named else "floor", **_GUIDE)
     if slope is not None:
         reference = 1.1 * s.high[0] * (s.sizes / s.sizes[0]) ** slope
         ax.plot(s.sizes, reference, linestyle="--", label=f"slope {slope:.3g}", **_GUIDE)

@@ -28,7 +28,8 @@ def main(figure, small):
         error = np.linalg.norm(g(f(x)) - x, axis=1).mean() / X.diameter()
         terms = mm.gmmd_loss(x, y, f(x), g(y), objective=mm.Tables()).terms
         print(
-            f"{' '.join(name.split())}: cycle error {error:.2%} of the diameter, distortion {terms.distortion:.3f}, MMDs {terms.mmd_x + terms.mmd_y:.4f}"
+            f"{' '.join(name.split())}: cycle error {error:.2%} of the diameter, "
+            f"distortion {terms.distortion:.3f}, MMDs {terms.mmd_x + terms.mmd_y:.4f}"
         )
         panels = zip([x, f(x), g(f(x)), y, g(y), f(g(y))], [x, y, x, y, x, y], [x, x, x, y, y, y])
         for ax, title, (points, target, source) in zip(row, TITLES, panels):

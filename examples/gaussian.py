@@ -1,4 +1,4 @@
-"""The Gaussian has a mean distance, in its own Fermat metric, only for alpha < 2 (Groisman et al. 2026, section 3.2)."""
+"""The Gaussian's mean Fermat distance is finite only for alpha < 2 (Groisman et al. 2026, section 3.2)."""
 
 import numpy as np
 from scipy.special import gamma

@@ -24,9 +24,8 @@ def main(figure, small):
     for ax, factor in zip(figure.subplots(1, 2, sharey=True), [1, FACTOR]):
         # The dilation has three equal distortions, and no MMD.
         limit = 3 * (factor - 1) * MEAN_DISTANCE
-        print(
-            f"Squares of sides 1 and {factor}: {limit:.4f} by the dilation, {match(grid, factor * grid, 0).value:.4f} on grids"
-        )
+        on_grids = match(grid, factor * grid, 0).value
+        print(f"Squares of sides 1 and {factor}: {limit:.4f} by the dilation, {on_grids:.4f} on grids")
 
         def measure(n, seed):
             rng = np.random.default_rng(seed)

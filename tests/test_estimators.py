@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
-from sklearn.datasets import make_circles, make_moons
+from sklearn.datasets import load_breast_cancer, load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -26,6 +27,77 @@ def test_curved_clusters_need_no_tuning(data):
     x, truth = data
     model = make_pipeline(StandardScaler(), FrechetKMeans(2, random_state=0)).fit(x[:300])
     assert adjusted_rand_score(truth, model.predict(x)) == 1
+
+
+def with_outliers(x, kind, rng):
+    far = 30 * np.ptp(x) * rng.normal(size=(len(x) // 50, x.shape[1]))
+    return np.r_[x, far if kind == "scattered" else far[0] + 0.01 * rng.normal(size=far.shape)]
+
+
+@pytest.mark.parametrize("kind", ["scattered", "clumped"])
+def test_outliers_take_no_centre(kind, rng):
+    x, truth = make_moons(500, noise=0.05, random_state=0)
+    points = with_outliers(x, kind, rng)
+    plain = FrechetKMeans(2, random_state=0).fit(points)
+    assert adjusted_rand_score(truth, plain.labels_[:500]) == 1
+    assert plain.labels_.min() == 0
+    marking = FrechetKMeans(2, outliers="auto", random_state=0).fit(points)
+    assert marking.labels_.tolist() == [*plain.labels_[:500], *[-1] * 10] == marking.predict(points).tolist()
+
+
+@pytest.mark.parametrize("metric", [None, "euclidean", "precomputed"])
+def test_a_share_of_outliers(metric, rng):
+    x = with_outliers(make_blobs(200, centers=[[0, 0], [9, 0]], random_state=0)[0], "scattered", rng)
+    data = cdist(x, x) if metric == "precomputed" else x
+    model = FrechetKMeans(2, metric=metric, outliers=0.05, random_state=0).fit(data)
+    assert (model.labels_ == -1).sum() == 10
+    assert (model.labels_[200:] == -1).all()
+    assert np.array_equal(model.predict(data), model.labels_)
+
+
+def test_a_small_far_cluster_is_found_if_a_centre_is_left():
+    x, truth = make_blobs(
+        [400, 400, 12], centers=[[0, 0], [12, 0], [60, 0]], cluster_std=[1, 1, 0.2], random_state=0
+    )
+    assert adjusted_rand_score(truth, FrechetKMeans(3, random_state=0).fit_predict(x)) == 1
+
+
+def test_real_data(rng):
+    x, truth = load_breast_cancer(return_X_y=True)
+    points = with_outliers(StandardScaler().fit_transform(x), "scattered", rng)
+    assert adjusted_rand_score(truth, FrechetKMeans(2, random_state=0).fit_predict(points)[:569]) > 0.7
+    x, truth = load_digits(return_X_y=True)
+    model = FrechetKMeans(10, n_init=2, random_state=0).fit(x[::2])
+    assert adjusted_rand_score(truth[1::2], model.predict(x[1::2])) > 0.7
+
+
+def test_weights_are_copies(rng):
+    x, counts = rng.normal(size=(120, 8)), rng.integers(4, size=120)
+    weighted = FrechetKMeans(3, random_state=0).fit(x, sample_weight=counts)
+    repeated = FrechetKMeans(3, random_state=0).fit(x.repeat(counts, axis=0))
+    assert np.array_equal(weighted.labels_, repeated.predict(x))
+
+
+def test_sparse_rows_and_objects():
+    x, truth = make_blobs(90, n_features=12, centers=3, random_state=0)
+    wide = sparse.hstack([sparse.csr_array(x), sparse.csr_array((90, 20_000))], format="csr")
+    model = FrechetKMeans(3, outliers="auto", random_state=0).fit(wide)
+    assert adjusted_rand_score(truth, model.predict(1.01 * wide)) == 1
+    words = ["a" * n for n in (1, 2, 3, 20, 21, 22)]
+    model = FrechetKMeans(2, metric=mm.Fermat(base=lambda a, b: abs(len(a) - len(b)))).fit(words)
+    assert sorted(model.cluster_centers_) == [words[1], words[4]]
+
+
+def test_neighbours_stand_in_for_an_exact_fermat_metric(rng):
+    with mm.configure(memory_budget=2**24), pytest.warns(UserWarning, match="n_neighbors=20"):
+        model = FrechetKMeans(2, metric=mm.Fermat(1.5), n_init=1).fit(rng.normal(size=(900, 30)))
+    assert model.metric_ == mm.Fermat(1.5, n_neighbors=20, connect=True)
+
+
+@pytest.mark.parametrize("outliers", [-0.1, 1, "some", True, None])
+def test_bad_outliers(outliers):
+    with pytest.raises(ValueError, match="outliers"):
+        FrechetKMeans(2, outliers=outliers).fit([[0], [1], [5]])
 
 
 def test_precomputed_distances(rng):

@@ -1,14 +1,20 @@
-"""The leading eigenpairs of a large normalised kernel matrix, which is held in strips or not at all."""
+"""The leading eigenpairs of a large normalised kernel matrix, by Chebyshev-filtered subspace iteration.
+
+The matrix is sparse, or held in strips, or not held at all.
+"""
 
 import math
-import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy.linalg
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
+from mmspace._runtime.checks import warn
 from mmspace._runtime.compile import kernel
+from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array, ConvergenceWarning
@@ -18,6 +24,21 @@ _GROUP = 16
 _DENSE_UP_TO = 800
 _ROUGH = 1e-4
 _MAX_PRODUCTS = 20_000
+
+
+class Matrix(Protocol):
+    """A symmetric matrix that multiplies blocks of vectors."""
+
+    size: int
+    tolerance: float
+    """The residual at which eigenvectors are accepted, as a share of the gap to the eigenvalues that are left out."""
+
+    def __matmul__(self, x: Array) -> Array: ...
+
+    def rough(self) -> "Matrix":
+        """An approximation in single precision."""
+
+    def dense(self) -> Array: ...
 
 
 class _Strips(NamedTuple):
@@ -52,6 +73,8 @@ class KernelMatrix:
     If near points have near numbers, a narrow kernel leaves each strip of rows few columns. Strips are kept
     while they fit in a quarter of the memory budget, and the rest are computed anew for every product.
     """
+
+    tolerance = 1e-7
 
     def __init__(self, size: int, entries: Callable[[slice], tuple[Array, Array]]) -> None:
         self.size, self._entries = size, entries
@@ -105,7 +128,74 @@ class KernelMatrix:
         return out
 
 
-def leading_eigenpairs(matrix: KernelMatrix, scale: Array, count: int, floor: float) -> tuple[Array, Array]:
+@kernel
+def _multiply_rows(starts: Array, columns: Array, values: Array, x: Array, out: Array) -> None:
+    for i in range(len(out)):
+        row = out[i]
+        row[:] = 0
+        for e in range(starts[i], starts[i + 1]):
+            value, source = values[e], x[columns[e]]
+            for b in range(len(row)):
+                row[b] += value * source[b]
+
+
+class SparseMatrix:
+    """The weights of a graph."""
+
+    tolerance = 1e-4
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.size, self._matrix = matrix.shape[0], matrix
+        self._starts, self._columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+
+    def __matmul__(self, x: Array) -> Array:
+        x, out = np.ascontiguousarray(x), np.empty(x.shape, x.dtype)
+
+        def multiply(rows: slice) -> None:
+            _multiply_rows(self._starts[rows.start :], self._columns, self._matrix.data, x, out[rows])
+
+        parallel_map(multiply, spans(self.size, 2048))
+        return out
+
+    def rough(self) -> "SparseMatrix":
+        return SparseMatrix(self._matrix.astype(np.float32))
+
+    def dense(self) -> Array:
+        reserve(32 * self.size**2, f"The whole spectrum of {self.size} points")
+        return self._matrix.toarray()
+
+
+def graph_eigenpairs(weights: sparse.csr_array, count: int) -> tuple[Array, Array]:
+    """`leading_eigenpairs` for the positive semidefinite weights of a graph, normalised by its degrees.
+
+    Each component is solved alone. The eigenvalue 1, which each has once, is returned whole, and `count` more.
+    """
+    n_parts, labels = connected_components(weights, directed=False)
+    n, scale = len(labels), 1 / np.sqrt(weights.sum(axis=1))
+    reserve(32 * n * (n_parts + count), f"The eigenvectors of a graph of {n} points in {n_parts} parts")
+    parts = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+    def solve(part: Array) -> tuple[Array, Array]:
+        values, vectors = leading_eigenpairs(
+            SparseMatrix(weights[part][:, part]), scale[part], count + 1, 0.0
+        )
+        values[0] = 1
+        return np.minimum(values[: count + 1], 1), vectors[:, : count + 1].copy()
+
+    solved = parallel_map(solve, parts)
+    pairs = [
+        (value, part, vector)
+        for part, (values, vectors) in zip(parts, solved)
+        for value, vector in zip(values, vectors.T)
+    ]
+    pairs = sorted(pairs, key=lambda pair: -pair[0])[: n_parts + count]
+    vectors = np.zeros((n, len(pairs)))
+    for column, (_, part, vector) in enumerate(pairs):
+        vectors[part, column] = vector
+    return np.array([pair[0] for pair in pairs]), vectors
+
+
+def leading_eigenpairs(matrix: Matrix, scale: Array, count: int, floor: float) -> tuple[Array, Array]:
     """At least the `count` largest eigenvalues of ``scale[:, None] * matrix * scale``, with their vectors.
 
     The spectrum must lie in [floor, 1]. A block of vectors is iterated under Chebyshev filters. Unlike
@@ -117,10 +207,13 @@ def leading_eigenpairs(matrix: KernelMatrix, scale: Array, count: int, floor: fl
             values, vectors = np.linalg.eigh(scale[:, None] * matrix.dense() * scale)
             return values[::-1], vectors[:, ::-1]
         reserve(64 * n * width, f"{count} eigenvectors of {n} points")
-        return _iterate(matrix, scale[:, None], count, width, floor)
+        with progress_bar(None, "eigenvectors", None) as bar:
+            return _iterate(matrix, scale[:, None], count, width, floor, bar)
 
 
-def _iterate(matrix: KernelMatrix, scale: Array, count: int, width: int, floor: float) -> tuple[Array, Array]:
+def _iterate(
+    matrix: Matrix, scale: Array, count: int, width: int, floor: float, bar: Any
+) -> tuple[Array, Array]:
     block, products, degree = np.random.default_rng(0).normal(size=(matrix.size, width)), 0, 0
     exact, rough = _Filter(matrix, scale, np.float64), _Filter(matrix.rough(), scale, np.float32)
     rough.compensate(matrix)
@@ -131,7 +224,10 @@ def _iterate(matrix: KernelMatrix, scale: Array, count: int, width: int, floor: 
         values, turn = np.linalg.eigh(block.T @ image)
         values, block, image = values[::-1], block @ turn[:, ::-1], image @ turn[:, ::-1]
         residuals, gap = image - block * values, values[count - 1] - values[-1]
-        residual, wanted = np.linalg.norm(residuals[:, :count], axis=0).max(), max(1e-7 * gap, 1e-13)
+        residual, wanted = (
+            np.linalg.norm(residuals[:, :count], axis=0).max(),
+            max(matrix.tolerance * gap, 1e-13),
+        )
         if residual <= wanted or products > _MAX_PRODUCTS:
             break
         if residual > hoped or (products and (gap < 1e-5 or values[count - 1] < 0.01)):
@@ -150,9 +246,10 @@ def _iterate(matrix: KernelMatrix, scale: Array, count: int, width: int, floor: 
         hoped = residual if degree * slowest > 5 and residual < gap / 10 else math.inf
         block = rough.apply(block, residuals / radius, (values - centre) / radius, centre, radius, degree)
         products += degree
+        bar.update(degree)
     if residual > wanted:
-        message = f"The kernel's eigenvectors are still off by {residual:.0e}. Use a larger bandwidth."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        message = f"The kernel's eigenvectors are still off by {residual:.0e}. Use a larger bandwidth or n_neighbors."
+        warn(message, ConvergenceWarning)
     return values[:count], block[:, :count]
 
 
@@ -179,11 +276,11 @@ class _Filter:
     meets the matrix, so an inexact one slows convergence a little and does not move its limit.
     """
 
-    def __init__(self, matrix: KernelMatrix, scale: Array, dtype: type) -> None:
+    def __init__(self, matrix: Matrix, scale: Array, dtype: type) -> None:
         self._matrix, self._scale, self._dtype = matrix, scale, dtype
         self._diagonal = np.zeros(len(scale))
 
-    def compensate(self, whole: KernelMatrix) -> None:
+    def compensate(self, whole: Matrix) -> None:
         """Put what each row has lost on the diagonal, so that smooth vectors hardly notice."""
         ones = np.ones((whole.size, 1))
         self._diagonal = (whole @ ones - self._matrix @ ones.astype(self._dtype))[:, 0]

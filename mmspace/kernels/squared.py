@@ -181,3 +181,10 @@ def extent_exponent(points: Array) -> int:
     high, low = columns.max(axis=0) / 2, columns.min(axis=0) / 2
     extent, size = float((high - low).max()), float(np.maximum(high, -low).max())
     return int(np.frexp(max(extent, size * 2.0**-900) if extent else size)[1]) + 1
+
+
+def halved(values: Array, times: int) -> Array:
+    """``ldexp(values, -times)`` in place. Multiplying is several times faster, where the factor is in range."""
+    if abs(times) < -np.finfo(values.dtype).minexp:
+        return np.multiply(values, 2.0**-times, out=values)
+    return np.ldexp(values, -times, out=values)

@@ -1,4 +1,4 @@
-"""The kernels that a diffusion runs on."""
+"""The kernels, given by formulas, that a diffusion runs on."""
 
 import math
 from typing import Protocol
@@ -10,7 +10,6 @@ from mmspace.kernels.base import Kernel
 from mmspace.kernels.radial import RadialKernel
 from mmspace.metrics.sample import Nodes
 from mmspace.metrics.sets import ambient_of
-from mmspace.neighbours.finders import Finder
 
 _NEGLIGIBLE = 1e-12
 
@@ -71,14 +70,3 @@ class KernelAffinity:
         values = self.rows(self._points[rows])[0]
         kept = values.max(axis=0) > _NEGLIGIBLE * values.max(axis=1).min()
         return np.flatnonzero(kept), values.T[kept]
-
-
-def default_bandwidth(finder: Finder) -> float:
-    """The rule that `Diffusion` documents, in the base's unit."""
-    n, members = len(finder), finder.members
-    if n <= 16:
-        return float(np.median(finder.measure(members, members)[np.triu_indices(n, 1)])) if n > 1 else 1.0
-    k = min(max(n // 100, 8), 64)
-    typical = float(np.median(finder.nearest(members[:: -(-n // 1024)], k + 1)[0][:, -1]))
-    loneliest = float(finder.nearest(members, 2)[0].max())
-    return min(max(typical, loneliest), 3 * typical) / 2

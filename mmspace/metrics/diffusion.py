@@ -1,28 +1,27 @@
 """Diffusion distances and Laplacian eigenmaps."""
 
-import math
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.checks import check_choice, check_integer, check_number
-from mmspace._runtime.rows import Rows, find_rows
-from mmspace._runtime.threads import parallel_map, row_spans
-from mmspace._runtime.types import Array
+from mmspace._runtime.inputs import as_floats, as_weights
+from mmspace._runtime.rows import Rows
+from mmspace._runtime.types import Array, ArrayLike
 from mmspace._runtime.units import Unit
 from mmspace.kernels.base import KernelLike, as_kernel
-from mmspace.kernels.spectrum import KernelMatrix, leading_eigenpairs
-from mmspace.metrics.affinity import Affinity, GaussianAffinity, KernelAffinity, default_bandwidth
-from mmspace.metrics.base import Operator
+from mmspace.metrics.affinity import GaussianAffinity, KernelAffinity
+from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import Learned, MetricLike, as_metric
-from mmspace.metrics.euclidean import EuclideanOperator
+from mmspace.metrics.diffusion_graph import GraphDiffusion
+from mmspace.metrics.diffusion_operator import DiffusionOperator, KernelDiffusion
 from mmspace.metrics.readers import Reader, read_dense
 from mmspace.metrics.sample import Nodes
+from mmspace.neighbours.finders import Finder
 
-_REPEATED = 1e-10
-_MOST_AUTOMATIC = 32
+_FEW = 16
+"""Up to this many points, the default kernel is the Gaussian whose bandwidth is their median distance."""
 
 
 @dataclass(frozen=True)
@@ -31,27 +30,54 @@ class Diffusion(Learned):
 
     Let eta be the kernel matrix, D its row sums, and (mu_m, u_m) the eigenpairs of ``D^-1/2 eta D^-1/2``,
     from mu_1 = 1 down. Then ``d(i, j)^2 = sum_m mu_m^(2 t) (phi_m[i] - phi_m[j])^2`` over the first
-    `n_components`. New points are placed by Nystrom's formula.
+    `n_components`.
+
+    With a `bandwidth` or a `kernel`, this is the papers' definition: every row of the sample counts, copies too, and
+    new points are placed by Nystrom's formula. With neither, the kernel is that of `n_neighbors`, which suits itself to
+    the local density, to stray points and to many dimensions.
 
     Parameters
     ----------
-    t
-        The time, at least 0. With 0, the coordinates are Laplacian eigenmaps.
-    n_components
+    t : float, optional
+        The time, at least 0. With 0, the coordinates are Laplacian eigenmaps. With a `bandwidth` or a `kernel` the
+        default is 1. Otherwise it is the time at which the walk begins to mix within clusters.
+    n_components : int, optional
         The eigenvectors kept, the first included. It is raised to keep a repeated eigenvalue whole. By
-        default, those are kept whose weight is over 1% of the second's, up to 32.
-    bandwidth
-        The sigma in ``eta = exp(-d^2 / (2 sigma^2))``. The default is half the distance from a typical point
-        to its k-th neighbour, with k = n / 100 held between 8 and 64, and more where that would cut a point
-        off. Up to 16 points, it is their median distance.
-    normalization
-        ``"symmetric"`` takes ``phi = sqrt(n) u``, as Groisman, Jonckheere, Serres and Sued (2026) do, with the
-        factor that makes it converge. ``"random_walk"`` takes ``phi = u / sqrt(D / sum(D))``, as Coifman and
-        Lafon do.
-    base
-        The metric d in the Gaussian; Euclidean by default.
-    kernel
-        Any non-negative kernel on the points, in place of that Gaussian.
+        default, those are kept whose weight is over 1% of the second's, up to about 32.
+    bandwidth : float, optional
+        The sigma in ``eta = exp(-d^2 / (2 sigma^2))``. On 16 points or fewer, the default is their median distance.
+    normalization : {"symmetric", "random_walk", "unit"}, optional
+        ``"symmetric"`` takes ``phi = sqrt(n) u``, as Groisman, Jonckheere, Serres and Sued do, with the factor that
+        makes it converge. ``"random_walk"`` takes ``phi = u / sqrt(D / sum(D))``, as Coifman and Lafon do. ``"unit"``
+        scales each point's coordinates to length 1, as Ng, Jordan and Weiss do. With a `bandwidth` or a `kernel` the
+        default is ``"symmetric"``. Otherwise it is the random walk's phi, scaled to a mean square of 1 over the points.
+    base : Metric, str or callable, optional
+        The metric d; Euclidean by default.
+    kernel : Kernel or callable, optional
+        Any non-negative kernel on the points, in place of the Gaussian.
+    n_neighbors : int, optional
+        With k neighbours, a point gives its r-th the weight ``exp(-(d / s)^2) / (r + 2)``, where s is 1.5 times the
+        distance to neighbour number ``max(k // 4, 5)``. On a sample of about two dimensions, the factor is 0.8, and
+        points in sparse places give less. The two directions are added, and the walk rests half of the time.
+        Copies and replicates count as one point, and a new point is interpolated among its nearest. The default is 20;
+        fewer on a small sample, and up to 64 on a large one of low dimension.
+    n_clusters : int, optional
+        The number of clusters that the default `t` and `n_components` should bring out, under the kernel of
+        `n_neighbors`. By default it is read from the gaps in the spectrum.
+    masses : array_like of shape (n,), optional
+        The measure that the walk runs on, where that is not uniform on the rows. This gives the population distance of
+        that measure (Groisman et al., equation 3.6): whole masses have the effect of so many copies. It needs a
+        `bandwidth` or a `kernel`. A space's own `weights` never reach its metric, so give the masses to both.
+
+    See Also
+    --------
+    Fermat : Shortest paths that favour dense regions.
+    Isomap : Shortest paths that ignore the density.
+
+    References
+    ----------
+    Coifman and Lafon (2006), Diffusion maps. Ng, Jordan and Weiss (2001), On spectral clustering. Groisman, Jonckheere,
+    Serres and Sued (2026), section 3.3.
 
     Examples
     --------
@@ -59,21 +85,31 @@ class Diffusion(Learned):
     >>> X = mm.MetricMeasureSpace([0, 1, 100, 101], metric=mm.Diffusion(bandwidth=1))
     >>> X.distances([0], [1, 2]).round(4)
     array([[0.6927, 2.0591]])
+    >>> copies = mm.MetricMeasureSpace([0, 1, 1, 1], mm.Diffusion(bandwidth=1))
+    >>> measure = mm.MetricMeasureSpace([0, 1], mm.Diffusion(bandwidth=1, masses=[1, 3]), weights=[1, 3])
+    >>> round(copies.diameter(), 9) == round(measure.diameter(), 9)
+    True
     """
 
-    t: float = 1
+    t: float | None = None
     n_components: int | None = None
     bandwidth: float | None = None
-    normalization: str = "symmetric"
+    normalization: str | None = None
     base: MetricLike | None = None
     _: KW_ONLY
     kernel: KernelLike | None = None
+    n_neighbors: int | None = None
+    n_clusters: int | None = None
+    masses: ArrayLike | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        check_number("t", self.t, 0)
-        check_choice("normalization", self.normalization, ("symmetric", "random_walk"))
-        if self.n_components is not None:
-            check_integer("n_components", self.n_components)
+        if self.t is not None:
+            check_number("t", self.t, 0)
+        if self.normalization is not None:
+            check_choice("normalization", self.normalization, ("symmetric", "random_walk", "unit"))
+        for name in "n_components", "n_neighbors", "n_clusters":
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name))
         if self.bandwidth is not None:
             check_number("bandwidth", self.bandwidth)
         as_metric("base", self.base)
@@ -83,125 +119,42 @@ class Diffusion(Learned):
                 raise ValueError(
                     "kernel replaces the Gaussian that bandwidth and base describe; leave those out."
                 )
+        if self._has_formula and (self.n_neighbors or self.n_clusters):
+            raise ValueError(
+                "n_neighbors and n_clusters describe the default kernel; leave out bandwidth and kernel."
+            )
+        if self.masses is not None:
+            if not self._has_formula:
+                raise ValueError(
+                    "masses needs a bandwidth or a kernel, since a measure has no neighbours to choose one by."
+                )
+            masses = as_floats("masses", self.masses)
+            as_weights("masses", masses, masses.size)
+            object.__setattr__(self, "masses", tuple(masses.tolist()))  # So that metrics compare and hash.
+
+    @property
+    def _has_formula(self) -> bool:
+        return self.bandwidth is not None or self.kernel is not None
+
+    def for_resample(self) -> Metric | None:
+        return super().for_resample() if self.masses is None else None
 
     def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
         return super().read(name, data) if self.kernel is None else read_dense(name, data)
 
-    def fit(self, points: Array) -> "DiffusionOperator":
+    def fit(self, points: Array) -> DiffusionOperator:
         nodes = Nodes.fit(points, self.base)
+        chosen = replace(self, base=nodes.base_metric)
         if self.kernel is not None:
             kernel = as_kernel(self.kernel).fit(points)
-            return DiffusionOperator(nodes, KernelAffinity(nodes, kernel), replace(self, kernel=kernel))
-        bandwidth = self.bandwidth or nodes.base.unit.number(default_bandwidth(nodes.finder))
+            return KernelDiffusion(nodes, KernelAffinity(nodes, kernel), replace(chosen, kernel=kernel))
+        if self.bandwidth is None and (len(nodes) > _FEW or self.n_neighbors or self.n_clusters):
+            return GraphDiffusion(nodes, chosen)
+        bandwidth = self.bandwidth or nodes.base.unit.number(_median_distance(nodes.finder))
         affinity = GaussianAffinity(nodes, float(Unit(bandwidth) / nodes.base.unit))
-        return DiffusionOperator(nodes, affinity, replace(self, bandwidth=bandwidth, base=nodes.base_metric))
+        return KernelDiffusion(nodes, affinity, replace(chosen, bandwidth=bandwidth))
 
 
-@dataclass(frozen=True, eq=False)
-class _Solution:
-    """``coordinates = eta @ extension / degree^power`` holds for sample points, and defines it for new ones."""
-
-    space: EuclideanOperator
-    extension: Array
-
-
-class DiffusionOperator(Operator):
-    obeys_triangle = True
-
-    def __init__(self, nodes: Nodes, affinity: Affinity, metric: Diffusion) -> None:
-        super().__init__(nodes.base.points)
-        self._nodes, self._affinity, self._metric = nodes, affinity, metric
-        self._copies = np.bincount(nodes.of_point).astype(np.float64)
-
-    @property
-    def resolved(self) -> Diffusion:  # type: ignore[override]
-        return replace(
-            self._metric, n_components=self._metric.n_components or self._solution.extension.shape[1]
-        )
-
-    @property
-    def unit(self) -> Unit:  # type: ignore[override]
-        return self._solution.space.unit
-
-    @cached_property
-    def _solution(self) -> _Solution:
-        t, copies = self._metric.t, self._copies
-        matrix = KernelMatrix(len(copies), self._affinity.strip)
-        degrees = (matrix @ copies[:, None])[:, 0]
-        if degrees.min() <= 0:
-            raise ValueError(
-                f"kernel is 0 between row {self._nodes.finder.members[degrees.argmin()]} and every point."
-            )
-        values, vectors = self._spectrum(matrix, np.sqrt(copies / degrees))
-        if values[-1] < -_REPEATED and t % 1:
-            raise ValueError(
-                f"The kernel is not positive definite: it has the eigenvalue {values[-1]:.3g}, of which t={t} is no "
-                f"real power. Use a whole t, or n_components={(values > -_REPEATED).sum()}."
-            )
-        values[np.abs(values) < 1e-14] = 0
-        values = np.clip(values, -1 if t % 1 == 0 else 0, 1)
-        phi = vectors / np.sqrt(copies)[:, None]
-        extension = phi * (copies / np.sqrt(degrees))[:, None]
-        if self._metric.normalization == "symmetric":
-            gain = math.sqrt(len(self))
-        else:
-            gain, phi = math.sqrt(copies @ degrees), phi / np.sqrt(degrees)[:, None]
-        stable = np.abs(values) > 1e-12  # Dividing by less would only magnify rounding.
-        extension *= gain * np.power(values, t - 1, out=np.zeros_like(values), where=stable)
-        return _Solution(EuclideanOperator((gain * phi * values**t)[self._nodes.of_point]), extension)
-
-    def _spectrum(self, matrix: KernelMatrix, scale: Array) -> tuple[Array, Array]:
-        """The eigenpairs to keep. More are found until the last eigenspace is seen to end."""
-        asked, t = self._metric.n_components, self._metric.t
-        count = (asked or _MOST_AUTOMATIC) + 2
-        while True:
-            values, vectors = leading_eigenpairs(matrix, scale, count, self._affinity.floor)
-            kept = min(asked or _automatic_count(values, t), len(values))
-            # Components of no weight cannot depend on the basis.
-            while (
-                kept < len(values)
-                and values[kept - 1] - values[kept] < _REPEATED
-                and abs(values[kept]) ** t > _REPEATED
-            ):
-                kept += 1
-            if kept < len(values) or len(values) == matrix.size:
-                return values[:kept].copy(), vectors[:, :kept]
-            count *= 3
-
-    def block(self, rows: Array, cols: Array) -> Array:
-        space = self._solution.space
-        return space.block(rows, space.indices if cols is self.indices else cols)
-
-    def matrix_of(self, kept: Array) -> Array:
-        return self._solution.space.matrix_of(kept)
-
-    def coordinates(self) -> Array:
-        return self._solution.space.coordinates()
-
-    def block_to(self, new_points: Array, cols: Array) -> Array:
-        solution, power = self._solution, 0.5 if self._metric.normalization == "symmetric" else 1.0
-
-        def place(rows: slice) -> Array:
-            eta, log_scale = self._affinity.rows(new_points[rows])
-            degrees = eta @ self._copies
-            if degrees.min() <= 0:
-                raise ValueError(
-                    f"kernel is 0 between new point {rows.start + degrees.argmin()} and the whole sample."
-                )
-            return eta @ solution.extension * (np.exp((1 - power) * log_scale) / degrees**power)[:, None]
-
-        placed = np.concatenate(parallel_map(place, row_spans(len(new_points), len(self._copies), 2**19)))
-        known = find_rows(self.points, new_points)
-        placed[known >= 0] = solution.space.points[known[known >= 0]]
-        return solution.space.block_to(placed, cols)
-
-
-def _automatic_count(values: Array, t: float) -> int:
-    """Those that weigh in the distance. Where they are too many, the cut falls at a wide gap."""
-    if len(values) < 3:
-        return len(values)
-    count = max(int((values >= values[1] * 0.01 ** (1 / max(t, 1))).sum()), 2)
-    if count <= _MOST_AUTOMATIC:
-        return count
-    least = _MOST_AUTOMATIC // 2
-    return least + int(np.diff(values[least - 1 : _MOST_AUTOMATIC + 1]).argmin())
+def _median_distance(finder: Finder) -> float:
+    distances = finder.measure(finder.members, finder.members)[np.triu_indices(len(finder), 1)]
+    return float(np.median(distances)) if len(distances) else 1.0

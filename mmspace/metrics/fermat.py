@@ -1,6 +1,5 @@
 """The sample Fermat metric."""
 
-import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
@@ -12,14 +11,18 @@ from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import Learned, MetricLike, as_metric, fit_metric
-from mmspace.metrics.isomap import require_connected
+from mmspace.metrics.isomap import connected
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
 from mmspace.metrics.tiers import CAP, Tiers, powered, tier_scales
 from mmspace.neighbours.finders import TreeFinder
-from mmspace.neighbours.graphs import bridged, neighbour_graph, neighbours
+from mmspace.neighbours.graphs import neighbour_graph, neighbours
 from mmspace.paths.detours import graph_by_certificate, graph_by_tree, undetoured
 from mmspace.paths.graph import Links
+
+# Where many edges survive, the tree prunes too little to beat n^2 vectorised comparisons. It is used up to so many
+# dimensions, for alpha below 2 and from 2 on; and in any that it serves, beyond so many points.
+_TREE_DIM_BELOW_2, _TREE_DIM_FROM_2, _TREE_FROM = 3, 6, 20_000
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,33 @@ class Fermat(Learned):
 
     Parameters
     ----------
-    alpha
+    alpha : float, default 3
         At least 1. Larger values shun sparse regions more, and tend to single linkage.
-    rooted
+    rooted : bool, default False
         Whether to take the alpha-th root, which gives distances in the points' own unit.
-    intrinsic_dim
+    intrinsic_dim : float, optional
         If given as l, sums are multiplied by ``n ** ((alpha - 1) / l)``, so that they converge as n grows.
-    n_neighbors
+    n_neighbors : int, optional
         If given, chains may use only the edges of this neighbour graph, which gives an upper bound.
-    base
+    base : Metric, str or callable, optional
         The metric d; Euclidean by default.
-    connect
+    connect : bool, default False
         Whether to join the components of the neighbour graph by their shortest bridges, as in `Isomap`.
+
+    Raises
+    ------
+    ValueError
+        At once, if the exact graph would be too large, as it is for many points in many dimensions. Give
+        `n_neighbors` then. The error is a `MemoryError` too.
+
+    See Also
+    --------
+    PopulationFermat : The limit of this distance as the sample grows.
+    Isomap : Shortest paths that ignore the density.
+
+    References
+    ----------
+    Groisman, Jonckheere and Sapienza (2022), Nonhomogeneous Euclidean first-passage percolation and distance learning.
 
     Examples
     --------
@@ -101,16 +119,14 @@ class Fermat(Learned):
         """A sufficient graph with base lengths, and the rule that links new points to it."""
         finder = nodes.finder
         if k := self.n_neighbors:
-            graph = neighbour_graph(finder, k)
-            return bridged(finder, graph)[0] if self.connect else require_connected(nodes, graph, k), partial(
+            return connected(nodes, neighbour_graph(finder, k), self.connect, k), partial(
                 neighbours, finder, k=k
             )
         link = partial(_link_by_tree, nodes, alpha) if nodes.tree else nodes.link_all
-        # Where many edges survive, the tree prunes too little to beat n^2 vectorised comparisons.
-        if nodes.tree and (len(nodes) > 20_000 or nodes.tree.points.shape[1] <= (3 if alpha < 2 else 6)):
+        most_dimensions = _TREE_DIM_BELOW_2 if alpha < 2 else _TREE_DIM_FROM_2
+        if nodes.tree and (len(nodes) > _TREE_FROM or nodes.tree.points.shape[1] <= most_dimensions):
             return graph_by_tree(nodes.tree, alpha), link
-        rough = bridged(finder, neighbour_graph(finder, math.ceil(24 / min(alpha - 0.5, 2))))[0]
-        return graph_by_certificate(finder, rough, alpha), link
+        return graph_by_certificate(finder, alpha), link
 
 
 def _link_by_tree(nodes: Nodes, alpha: float, new_points: Array) -> Links:

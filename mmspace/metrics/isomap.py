@@ -3,20 +3,15 @@
 import functools
 from dataclasses import KW_ONLY, dataclass, replace
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.checks import check_flag, check_integer, check_number
 from mmspace._runtime.types import Array
 from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import Learned, MetricLike, as_metric
 from mmspace.metrics.path_operator import PathOperator
 from mmspace.metrics.sample import Nodes
-from mmspace.neighbours.graphs import (
-    bridged,
-    connecting_neighbours,
-    default_neighbours,
-    neighbour_graph,
-    neighbours,
-)
+from mmspace.neighbours.adaptive import AdaptiveGraph
+from mmspace.neighbours.graphs import bridged, connecting_neighbours, neighbour_graph, neighbours
 from mmspace.paths.graph import Links, components
 
 
@@ -29,15 +24,29 @@ class Isomap(Learned):
 
     Parameters
     ----------
-    n_neighbors
+    n_neighbors : int, optional
         Two points are joined if either is among the other's this many nearest.
-    radius
+    radius : float, optional
         Or, two points are joined if they are at most this far apart. With neither given, the number of
-        neighbours is about log2(n), twice that on a curve, and `connect` is on.
-    base
+        neighbours is about log2(n), twice that on a curve, and `adaptive` is on.
+    base : Metric, str or callable, optional
         The metric that finds and measures neighbours; Euclidean by default.
-    connect
+    connect : bool, default False
         Whether to join the graph's components by their shortest bridges. Otherwise having several is an error.
+    adaptive : bool, default False
+        Whether to guard the graph of `n_neighbors` against what would bend its paths. Replicates, which are points far
+        nearer to each other than to any other, count as one neighbour. A stray point keeps only its shortest edge.
+        On a curve, a gap that is too wide to be chance stays open. Points are not joined for tying at the largest
+        distance of a bounded metric. This implies `connect`.
+
+    See Also
+    --------
+    Fermat : Shortest paths that favour dense regions.
+    Diffusion : A distance that averages over all paths.
+
+    References
+    ----------
+    Tenenbaum, de Silva and Langford (2000), A global geometric framework for nonlinear dimensionality reduction.
 
     Examples
     --------
@@ -52,6 +61,7 @@ class Isomap(Learned):
     base: MetricLike | None = None
     _: KW_ONLY
     connect: bool = False
+    adaptive: bool = False
 
     def __post_init__(self) -> None:
         if self.n_neighbors is not None and self.radius is not None:
@@ -62,23 +72,23 @@ class Isomap(Learned):
             check_integer("n_neighbors", self.n_neighbors)
         if self.radius is not None:
             check_number("radius", self.radius)
+        if check_flag("adaptive", self.adaptive) and self.radius is not None:
+            raise ValueError(f"adaptive goes with n_neighbors, not with radius={self.radius!r}.")
         as_metric("base", self.base)
 
     def fit(self, points: Array) -> PathOperator:
         nodes = Nodes.fit(points, self.base)
         chosen = replace(self, base=nodes.base_metric)
-        if self.n_neighbors is None and self.radius is None:
-            chosen = replace(chosen, n_neighbors=default_neighbours(nodes.finder), connect=True)
-        k, unit = chosen.n_neighbors or 0, nodes.base.unit
-        radius = float(Unit(self.radius) / unit) if self.radius else 0.0
-        graph = neighbour_graph(nodes.finder, k, radius)
-        graph = (
-            bridged(nodes.finder, graph)[0]
-            if chosen.connect
-            else require_connected(nodes, graph, k, self.radius)
-        )
-        link = functools.partial(neighbours, nodes.finder, k=max(k, 1), radius=radius)
-        operator = PathOperator(points, graph, nodes.of_point, unit, link)
+        if self.adaptive or (self.n_neighbors is None and self.radius is None):
+            found = AdaptiveGraph.of(nodes.finder, self.n_neighbors)
+            operator = PathOperator(points, found.graph, nodes.of_point, nodes.base.unit, found.link)
+            chosen = replace(chosen, n_neighbors=found.k, connect=True, adaptive=True)
+        else:
+            k, unit = self.n_neighbors or 0, nodes.base.unit
+            radius = float(Unit(self.radius) / unit) if self.radius else 0.0
+            graph = connected(nodes, neighbour_graph(nodes.finder, k, radius), self.connect, k, self.radius)
+            link = functools.partial(neighbours, nodes.finder, k=max(k, 1), radius=radius)
+            operator = PathOperator(points, graph, nodes.of_point, unit, link)
         operator.resolved = chosen
         return operator
 
@@ -86,7 +96,10 @@ class Isomap(Learned):
         return super().for_resample() and replace(self, connect=True)
 
 
-def require_connected(nodes: Nodes, graph: Links, k: int, radius: float | None = None) -> Links:
+def connected(nodes: Nodes, graph: Links, connect: bool, k: int, radius: float | None = None) -> Links:
+    """The graph of k neighbours or of a radius, with bridges if those are allowed. Otherwise it must need none."""
+    if connect:
+        return bridged(nodes.finder, graph)[0]
     count = components(graph)[0]
     if count == 1:
         return graph

@@ -41,7 +41,9 @@ class Nodes:
         if isinstance(finder, TreeFinder):
             tree = build_tree(finder.locate(first))
         else:  # The distances to a few points serve as coordinates.
-            poles = farthest_points(lambda i: operator.block(first[i : i + 1], first)[0], 0, _POLES)[1]
+            poles = farthest_points(
+                lambda i: operator.block(first[i : i + 1], operator.indices)[0, first], 0, _POLES
+            )[1]
             tree = build_tree(np.ascontiguousarray(poles.T))
         resolved = None if base is None else operator.resolved or metric
         return cls(

@@ -1,6 +1,7 @@
 """Questions that any operator can answer, each in the way that its form makes quickest."""
 
 import functools
+import math
 from concurrent.futures import Executor
 
 import numpy as np
@@ -11,11 +12,12 @@ from mmspace._runtime.settings import reserve
 from mmspace._runtime.tasks import run_tasks
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
-from mmspace.kernels.squared import BLAS_DIM, farthest_from_set
+from mmspace.kernels.squared import BLAS_DIM, farthest_from_set, halved
 from mmspace.metrics.base import Operator, measure
 from mmspace.metrics.forms import Ambient, GraphForm, Table
 from mmspace.metrics.view import View
 from mmspace.neighbours.finders import TREE_DIM, BlockFinder, Finder, TreeFinder
+from mmspace.neighbours.products import ProductFinder
 
 _FEW = 256
 """Among so few points, looking at every pair is quicker than ruling pairs out."""
@@ -29,14 +31,14 @@ def graph_form(operator: Operator) -> GraphForm | None:
     return form if isinstance(form := operator.form(), GraphForm) else None
 
 
-def _flat(operator: Operator, most_dimensions: int) -> Ambient | None:
+def _flat(operator: Operator, most_dimensions: float = math.inf) -> Ambient | None:
     """The form, if the distance is the Euclidean one in at most so many dimensions."""
     form = ambient_of(operator)
     return form if form and not form.kernel and operator.points.shape[1] <= most_dimensions else None
 
 
 def _in_unit(points: Array, exponent: int, queries: Array) -> Array:
-    return np.ldexp(points[queries] if queries.ndim == 1 else queries, -exponent)
+    return halved(points.take(queries, axis=0) if queries.ndim == 1 else queries.copy(), exponent)
 
 
 def line_of(operator: Operator) -> Array | None:
@@ -47,9 +49,10 @@ def line_of(operator: Operator) -> Array | None:
 def finder_of(operator: Operator, members: Array) -> Finder:
     """Nearest-neighbour queries among the points at `members`."""
     between = functools.partial(measure, operator)
-    if form := _flat(operator, TREE_DIM):
-        return TreeFinder(between, members, functools.partial(_in_unit, operator.points, form.exponent))
-    return BlockFinder(between, members)
+    if not (form := _flat(operator)):
+        return BlockFinder(between, members)
+    kind = TreeFinder if operator.points.shape[1] <= TREE_DIM else ProductFinder
+    return kind(between, members, functools.partial(_in_unit, operator.points, form.exponent))
 
 
 def distances_to_set(operator: Operator, S: Array, T: Array) -> Array:
@@ -68,7 +71,7 @@ def farthest(operator: Operator, S: Array, T: Array) -> float:
 
 def paired(operator: Operator, first: Array, second: Array) -> Array:
     """The distance from each point of `first` to the one at the same place in `second`."""
-    if form := _flat(operator, operator.points.shape[1] if isinstance(operator.points, np.ndarray) else 0):
+    if form := _flat(operator):
         return np.linalg.norm(
             np.ldexp(operator.points[first] - operator.points[second], -form.exponent), axis=1
         )

@@ -7,85 +7,91 @@ import numpy as np
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import TIE, Array
-from mmspace.neighbours.finders import Finder
+from mmspace.neighbours.finders import Finder, Table
 from mmspace.paths.graph import Links, components, undirected, with_edges
 
 _MOST_LINKS_TO_EXPLAIN = 5_000_000
 
 
-def neighbours(finder: Finder, queries: Array, k: int, radius: float = 0.0) -> Links:
-    """Links to each query's k nearest members, to all that tie with the last, and to all within `radius`."""
+def _reserve(n_queries: int, width: int) -> None:
+    reserve(48 * n_queries * width, f"A graph with {width} neighbours for each of {n_queries} points")
+
+
+def own_table(finder: Finder, width: int) -> Table:
+    """The nearest members of each member, itself first."""
+    width = min(width, len(finder))
+    _reserve(len(finder), width)
+    return finder.own_nearest(width)
+
+
+def neighbours(
+    finder: Finder,
+    queries: Array,
+    k: int,
+    radius: float = 0.0,
+    table: Table | None = None,
+    horizon: float = math.inf,
+) -> Links:
+    """Links to each query's k nearest members, to all that tie with the last, and to all within `radius`.
+
+    `table` holds at least k neighbours of each query, if they have been found already. A tie at `horizon` or beyond
+    that runs past the k nearest is left out whole.
+    """
     k = min(k, len(finder))
-    pending, width = np.arange(len(queries)), k + 1 if not radius else k + 15
+    pending, width = np.arange(len(queries)), k + _spare(radius)
     found = []
     while len(pending):
-        width = min(width, len(finder))
-        reserve(
-            48 * len(pending) * width, f"A graph with {width} neighbours for each of {len(pending)} points"
-        )
-        distances, positions = finder.nearest(queries[pending], width)
+        if table is None:
+            _reserve(len(pending), min(width, len(finder)))
+            table = finder.nearest(queries[pending], width)
+        (distances, positions), width = table, table.distances.shape[1]
         kept = distances <= np.maximum(distances[:, k - 1 : k], radius) * (1 + TIE)
         unfinished = kept[:, -1] & (width < len(finder))
+        saturated = unfinished & (distances[:, -1] >= horizon)
+        kept[saturated] &= distances[saturated] * (1 + TIE) < distances[saturated, -1:]
+        unfinished &= ~saturated
         kept[unfinished] = False
         found.append((pending.repeat(kept.sum(axis=1)), positions[kept], distances[kept]))
-        pending, width = pending[unfinished], 3 * width
+        pending, width, table = pending[unfinished], 3 * width, None
     owners, targets, lengths = map(np.concatenate, zip(*found))
     order = np.argsort(owners, kind="stable") if len(found) > 1 else slice(None)
     return Links.counted(np.bincount(owners, minlength=len(queries)), targets[order], lengths[order])
 
 
+def _spare(radius: float) -> int:
+    """How many neighbours to find beyond those asked for, to see where ties, or a ball, end."""
+    return 15 if radius else 1
+
+
 def neighbour_graph(finder: Finder, k: int = 0, radius: float = 0.0) -> Links:
     """Two members are joined if either is among the other's neighbours."""
-    links = neighbours(finder, finder.members, k + 1, radius)
+    links = neighbours(finder, finder.members, k + 1, radius, own_table(finder, k + 1 + _spare(radius)))
     return undirected(len(finder), links.owners, links.targets, links.lengths)
 
 
-def default_neighbours(finder: Finder) -> int:
-    """Enough neighbours to leave no gap, and few enough to cut no corner.
+def bridged(finder: Finder, graph: Links, horizon: float = math.inf) -> tuple[Links, float]:
+    """The graph with the edges of a least spanning tree of its components, and the longest of those.
 
-    On a curve, k neighbours fail to span a given gap with probability about 2**-k, so it needs more than a
-    surface does. The dimension is Levina and Bickel's estimate.
+    Bridges that tie are all built, unless they are as long as `horizon`.
     """
-    n = len(finder)
-    k = max(math.ceil(math.log2(n)) - 1, 5)
-    if n > 10:
-        distances = finder.nearest(finder.members[:: -(-n // 512)], 10)[0][:, 1:]
-        distances = distances[distances[:, 0] > 0]
-        if np.log(distances[:, -1:] / distances[:, :-1]).sum() > 0.7 * distances[:, :-1].size:
-            k = max(k, min(2 * k, n // 8))
-    return max(min(k, n - 1), 1)
-
-
-def bridged(finder: Finder, graph: Links) -> tuple[Links, float]:
-    """The graph with the edges of a least spanning tree of its components, and the longest of those."""
     count, labels = components(graph)
     longest = 0.0
     while count > 1:
-        tails, heads, lengths = _bridges(finder, labels, count)
+        tails, heads, lengths = _bridges(finder, labels, count, horizon)
         graph, longest = with_edges(graph, tails, heads, lengths), max(longest, lengths.max())
         count, labels = components(graph)
     return graph, float(longest)
 
 
-def _bridges(finder: Finder, labels: Array, count: int) -> tuple[Array, Array, Array]:
+def _bridges(finder: Finder, labels: Array, count: int, horizon: float) -> tuple[Array, Array, Array]:
     """Boruvka's step: the shortest edges out of every component but the largest."""
-    lengths, heads = np.full(len(labels), np.inf), np.zeros(len(labels), dtype=np.int64)
     asking = labels != np.bincount(labels).argmax()
-    # Two different labels differ in some bit, so these splits part every pair of components.
-    for bit in range((count - 1).bit_length()):
-        for side in 0, 1:
-            here = (labels >> bit) & 1 == side
-            rows, others = np.flatnonzero(here & asking), np.flatnonzero(~here)
-            if len(rows):
-                distances, positions = finder.among(finder.members[others]).nearest(finder.members[rows], 1)
-                better = distances[:, 0] < lengths[rows]
-                lengths[rows[better]], heads[rows[better]] = (
-                    distances[better, 0],
-                    others[positions[better, 0]],
-                )
+    lengths, heads = finder.nearest_across(labels, asking)
     least = np.full(count, np.inf)
     np.minimum.at(least, labels, lengths)
     tails = np.flatnonzero(asking & (lengths <= least[labels] * (1 + TIE)))
+    first = tails[np.unique(labels[tails], return_index=True)[1]]
+    tails = np.union1d(first, tails[lengths[tails] < horizon])
     return tails, heads[tails], lengths[tails]
 
 

@@ -7,21 +7,29 @@ is replaced by strictly shorter ones. There are two ways to find the rest:
 - Otherwise, a neighbour graph is solved and every edge that beats its paths is added. One round is exact.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.compile import formula, helper, kernel
-from mmspace._runtime.settings import reserve
+from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.settings import settings
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.neighbours.finders import Finder
+from mmspace.neighbours.graphs import bridged, neighbour_graph
 from mmspace.neighbours.kdtree import Tree
 from mmspace.paths.engine import Paths
 from mmspace.paths.graph import Links, undirected, with_edges
 
 _MARGIN = 1e-13
 _BYTES_A_LINK = 64
+_MOST_EDGES = 5e7
+"""With more, each row of distances takes a good part of a second."""
+INSTEAD = 20
+"""The neighbours that are advised where the exact graph is out of reach."""
+_PROBED_FROM, _PROBES, _PROBED_DETOURS = 4000, 192, 96
 
 
 # Put i at the origin. Let s = |j|^2, h = alpha / 2, and t = s - |j - z|^2 = 2 j.z - |z|^2, which is linear
@@ -145,10 +153,17 @@ def undetoured(tree: Tree, origins: Array, alpha: float) -> Links:
     return Links.stacked(parallel_map(link, spans(len(origins), 256 if len(origins) < 10**5 else 2048)))
 
 
-def _reserve_links(count: float, alpha: float) -> None:
-    reserve(
-        _BYTES_A_LINK * count, f"The exact graph for alpha={alpha:g}, which n_neighbors would approximate,"
-    )
+class TooManyEdges(ValueError, MemoryError):
+    """The exact graph is out of reach."""
+
+
+def _reserve_links(count: float, alpha: float, most: float = math.inf) -> None:
+    if count > min(settings.memory_budget / _BYTES_A_LINK, most):
+        limit = "can be searched in good time" if count > most else "fit in the memory budget"
+        raise TooManyEdges(
+            f"The exact graph for alpha={alpha:g} has about {count:.0e} edges, more than {limit}. Use "
+            f"mm.Fermat({alpha:g}, n_neighbors={INSTEAD}, connect=True), which keeps to a neighbour graph."
+        )
 
 
 def graph_by_tree(tree: Tree, alpha: float) -> Links:
@@ -157,8 +172,26 @@ def graph_by_tree(tree: Tree, alpha: float) -> Links:
     return undirected(links.size, links.owners, links.targets, links.lengths, mutual=True)
 
 
-def graph_by_certificate(finder: Finder, rough: Links, alpha: float) -> Links:
-    """The connected graph `rough`, with base lengths, plus every edge that is shorter than its paths."""
+def _likely_edges(finder: Finder, alpha: float) -> float:
+    """An estimate of the edges that no detour through a near neighbour of either end beats, from a sample of pairs."""
+    n, members = len(finder), finder.members
+    ends = members[:: -(-n // _PROBES)]
+    steps, through = finder.nearest(ends, _PROBED_DETOURS + 1)
+    direct = finder.measure(ends, ends)
+    beaten = direct == 0
+    with np.errstate(all="ignore"):
+        for column in range(1, through.shape[1]):
+            onward = finder.measure(members[through[:, column]], ends)
+            beaten |= (steps[:, column, None] / direct) ** alpha + (onward / direct) ** alpha <= 1 + _MARGIN
+    return float(1 - (beaten | beaten.T).mean()) * n * n / 2
+
+
+def graph_by_certificate(finder: Finder, alpha: float) -> Links:
+    """A connected neighbour graph, with base lengths, plus every edge that is shorter than its paths."""
+    if len(finder) > _PROBED_FROM:
+        _reserve_links(_likely_edges(finder, alpha), alpha, _MOST_EDGES)
+    # Nearer to alpha = 1, paths take longer steps.
+    rough = bridged(finder, neighbour_graph(finder, math.ceil(24 / min(alpha - 0.5, 2))))[0]
     top = rough.lengths.max(initial=0) or 1.0
     # The paths are checked at an exponent low enough not to underflow. That can only add spare edges: if an
     # edge is no shorter than a path at one exponent, the same holds at all larger ones.
@@ -176,6 +209,8 @@ def graph_by_certificate(finder: Finder, rough: Links, alpha: float) -> Links:
         )
         found[rows.start] = i + rows.start, j + rows.start, direct[i, j]
         _reserve_links(sum(len(piece[0]) for piece in list(found.values())), alpha)
+        bar.update(len(direct))
 
-    paths.each_sweep(Links.at(np.arange(len(finder))), check)
+    with progress_bar(len(finder), "Fermat", None) as bar:
+        paths.each_sweep(Links.at(np.arange(len(finder))), check)
     return with_edges(rough, *map(np.concatenate, zip(*(found[start] for start in sorted(found)))))

@@ -51,6 +51,11 @@ class Links(NamedTuple):
             starts - starts[0], self.targets[starts[0] : starts[-1]], self.lengths[starts[0] : starts[-1]]
         )
 
+    def where(self, kept: Array) -> "Links":
+        """The links in a mask."""
+        counts = np.bincount(self.owners[kept], minlength=self.size)
+        return Links.counted(counts, self.targets[kept], self.lengths[kept])
+
     def pattern(self) -> sparse.csr_array:
         """A SciPy matrix with a 1 for each link of a graph."""
         return sparse.csr_array(

@@ -96,3 +96,50 @@ def test_the_default_follows_a_swiss_roll():
     assert (
         abs(np.corrcoef(Space(roll.points, mm.Diffusion()).coordinates()[:, 1], roll.flat[:, 0])[0, 1]) > 0.95
     )
+
+
+@pytest.mark.parametrize("normalization", ["symmetric", "random_walk", "unit"])
+def test_whole_masses_are_copies(normalization, rng):
+    x, counts = rng.random((20, 2)), rng.integers(4, size=20)
+    copies = Space(x.repeat(counts, axis=0), mm.Diffusion(2, 5, 0.3, normalization))
+    measure = Space(x, mm.Diffusion(2, 5, 0.3, normalization, masses=counts))
+    assert 0 in counts
+    assert_allclose(measure.distances(cols=np.arange(20).repeat(counts)), copies.distances_to(x), atol=1e-9)
+
+
+def test_the_population_distance_of_a_gaussian():
+    """Under N(0, 1), the random walk of equation 3.6 is autoregressive, and its eigenfunctions are Hermite's."""
+    x = np.linspace(-12, 12, 401)
+    X = Space(x, mm.Diffusion(3, 2, 1.0, "random_walk", masses=np.exp(-(x**2) / 2)))
+    # A step takes x to N(x / 2, 1 / 2), whose stationary variance is 2 / 3.
+    assert_allclose(
+        X.distances([200], range(100, 300))[0], 0.5**3 * abs(x[100:300]) / np.sqrt(2 / 3), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+def test_the_neighbour_kernel_is_as_documented(parts, rng):
+    x = rng.normal(size=(1000, 6)) * np.linspace(1, 2, 6) + 100 * rng.integers(parts, size=(1000, 1))
+    D, eta = cdist(x, x), np.zeros((1000, 1000))
+    near = np.argsort(D)[:, 1:13]
+    d = np.take_along_axis(D, near, axis=1)
+    np.put_along_axis(eta, near, np.exp(-((d / (1.5 * d[:, 4:5])) ** 2)) / np.arange(3, 15), axis=1)
+    eta += eta.T + np.diag((eta + eta.T).sum(axis=1))
+    X = Space(x, mm.Diffusion(4, 6, normalization="random_walk", n_neighbors=12))
+    assert_allclose(pdist(X.coordinates()), pdist(ref.diffusion(eta, 4, 6, walk=True)), atol=1e-3)
+    assert_allclose(X.distances_to(x[:5] + 1e-9), X.distances(range(5)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"masses": [1, 2]},
+        {"masses": [1, -2], "bandwidth": 1},
+        {"masses": [1, 2, 3], "bandwidth": 1},
+        {"n_neighbors": 5, "bandwidth": 1},
+        {"n_clusters": 0},
+    ],
+)
+def test_bad_options(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        Space([0, 1], mm.Diffusion(**options))

@@ -122,3 +122,9 @@ def test_samples_converge_to_the_population_distance():
 def test_bad_options(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         mm.Fermat(**option)
+
+
+def test_a_graph_out_of_reach_is_refused_before_it_is_begun(rng, monkeypatch):
+    monkeypatch.delattr("mmspace.paths.detours.neighbour_graph")
+    with pytest.raises(ValueError, match="n_neighbors=20"):
+        Space(rng.normal(size=(25_000, 100)), mm.Fermat())

@@ -1,0 +1,150 @@
+"""`GMMDAligner`."""
+
+import math
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mmspace._runtime.checks import as_pair
+from mmspace._runtime.types import Array
+from mmspace.estimators.inputs import RandomState, seed_of, space_of, validated
+from mmspace.matching.solve import gmmd
+from mmspace.matching.training.run import TOL
+from mmspace.metrics.choose import MetricLike
+from mmspace.metrics.kernel_induced import KernelInduced
+from mmspace.space import MetricMeasureSpace, SpaceLike
+
+
+class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Learns to carry points into the space of a second, unpaired data set, and back.
+
+    Parameters
+    ----------
+    target : SpaceLike, optional
+        The second data set. Or leave it out, and pass it to `fit` as y.
+    metric : Metric, str, callable or a pair of them, optional
+        One metric, or one for each data set. The default is `KernelInduced`.
+    pairs, labels, features, partial
+        What is known of the two data sets, as in `mmspace.align`. `fit` takes the first three too, in their place.
+    normalize : bool, default True
+        Whether to scale both spaces to diameter 1, for metrics that depend on the units.
+    penalty, kernel, maps, n_init, max_iter, tol, device
+        As in `mmspace.gmmd`.
+    random_state : int, RandomState or Generator, optional
+        As in scikit-learn.
+
+    Attributes
+    ----------
+    matching_ : Matching
+        The maps, their value and the spaces.
+    n_iter_ : int
+        The steps of training.
+
+    See Also
+    --------
+    mmspace.gmmd : The function that `fit` calls.
+
+    References
+    ----------
+    Zhang, Mroueh, Goldfeld and Sriperumbudur (2021), Cycle consistent probability divergences across different spaces.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mmspace.estimators import GMMDAligner
+    >>> x = np.random.default_rng(0).exponential(size=(100, 2))
+    >>> GMMDAligner(random_state=0).fit(x, 10 - 2 * x[::-1]).transform([[1, 2]]).round(3)
+    array([[8., 6.]])
+    """
+
+    def __init__(
+        self,
+        target: SpaceLike | None = None,
+        *,
+        metric: MetricLike | tuple[MetricLike | None, MetricLike | None] | None = None,
+        pairs: Any = None,
+        labels: Any = None,
+        features: Any = None,
+        partial: bool = False,
+        normalize: bool = True,
+        penalty: Any = None,
+        kernel: Any = None,
+        maps: Any = "mlp",
+        n_init: int = 4,
+        max_iter: int = 10_000,
+        tol: float = TOL,
+        device: str | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.target, self.metric, self.normalize, self.penalty = target, metric, normalize, penalty
+        self.pairs, self.labels, self.features, self.partial = pairs, labels, features, partial
+        self.kernel, self.maps, self.n_init, self.max_iter, self.tol = kernel, maps, n_init, max_iter, tol
+        self.device, self.random_state = device, random_state
+
+    def fit(
+        self,
+        X: SpaceLike,
+        y: SpaceLike | None = None,
+        *,
+        pairs: Any = None,
+        labels: Any = None,
+        features: Any = None,
+    ) -> Self:
+        """Learn the maps between `X` and the target, or `y` if there is none, and return the estimator."""
+        X = validated(self, X, as_pair("metric", self.metric)[0], reset=True)
+        target = y if self.target is None else self.target
+        if target is None:
+            raise ValueError(
+                "GMMDAligner requires y to be passed, but the target y is None. Pass the second data set."
+            )
+
+        self.matching_ = gmmd(
+            *map(self._space, ("X", "target"), (X, target), as_pair("metric", self.metric)),
+            pairs=self.pairs if pairs is None else pairs,
+            labels=self.labels if labels is None else labels,
+            features=self.features if features is None else features,
+            partial=self.partial,
+            penalty=self.penalty,
+            kernel=self.kernel,
+            maps=self.maps,
+            n_init=self.n_init,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            device=self.device,
+            rng=seed_of(self.random_state),
+        )
+        self.n_iter_ = self.matching_.n_iter
+        self._n_features_out = math.prod(self.matching_.Y.points.shape[1:])
+        return self
+
+    def _space(self, name: str, points: SpaceLike, metric: MetricLike | None) -> MetricMeasureSpace:
+        space = space_of(name, points, metric, KernelInduced())
+        is_unitless = metric is None and isinstance(space.metric, KernelInduced)
+        return space.normalized() if self.normalize and not is_unitless else space
+
+    def _checked(self, X: SpaceLike) -> Any:
+        check_is_fitted(self)
+        return validated(self, X, as_pair("metric", self.metric)[0], reset=False)
+
+    def transform(self, X: SpaceLike) -> Array:
+        """The images of points, in the target's coordinates."""
+        X = self._checked(X)
+        return self.matching_.f(X)
+
+    def inverse_transform(self, Y: Any) -> Array:
+        """The images of points of the target."""
+        check_is_fitted(self)
+        if hasattr(Y, "columns") and set(Y.columns) == set(names := self.get_feature_names_out()):
+            Y = Y[list(names)].to_numpy()
+        return self.matching_.g(Y)
+
+    def predict(self, X: SpaceLike) -> Array:
+        """The row of the target that each point matches."""
+        X = self._checked(X)
+        return self.matching_.match(X)
+
+    def score(self, X: SpaceLike, y: SpaceLike | None = None) -> float:
+        """Minus the objective on new points: against the target, or against y if that held it."""
+        X = self._checked(X)
+        return -self.matching_.evaluate(X, y if self.target is None else None).value

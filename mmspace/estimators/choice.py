@@ -1,0 +1,137 @@
+"""The default of `FrechetKMeans`: which metric to learn, and from which points.
+
+No one metric serves. In few dimensions, Fermat's follows clusters of any shape up to the narrowest gap, but it
+cannot cut where two touch. Diffusion can, and it alone withstands the noise of many dimensions. So each that may serve
+is tried without the outliers, and the clustering with the least normalised cut is kept.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mmspace._runtime.types import Array
+from mmspace.clustering.outliers import Isolated
+from mmspace.clustering.solve import Clustering
+from mmspace.metrics.diffusion import Diffusion
+from mmspace.metrics.diffusion_graph import NEIGHBOURS, SPARE_COMPONENTS
+from mmspace.metrics.fermat import Fermat
+from mmspace.metrics.sets import finder_of
+from mmspace.neighbours.finders import Finder
+from mmspace.neighbours.graphs import own_table
+from mmspace.neighbours.survey import Skeleton
+from mmspace.paths.graph import undirected
+from mmspace.space import MetricMeasureSpace, relearned
+
+_FERMAT = Fermat(alpha=8, rooted=True, n_neighbors=12, connect=True)
+_FERMAT_DIMENSION = 4.0
+"""Above this intrinsic dimension, the gaps between points are as wide as those between clusters."""
+_FEWEST_TO_DIFFUSE, _FEWEST_NEIGHBOURS = 32, 5
+_MOST_TO_TRY_BOTH = 400_000
+"""Points times eigenvectors. In few dimensions, more would take far longer than Fermat's metric does."""
+
+_MUTUAL = 7
+"""The neighbours in the graph that judges clusterings."""
+_CRUMB = 0.1
+"""A cluster with less than this share of the mean number of edges has to be isolated to count as clean."""
+_GROUP = 3
+"""So many points, as close together as those of the bulk, may be a cluster however far they lie."""
+_GROUP_MARGIN = 0.02
+"""Such groups get centres only if that lowers the normalised cut by this much."""
+
+Cluster: TypeAlias = Callable[[MetricMeasureSpace], Clustering]
+
+
+class Fit(NamedTuple):
+    """A clustering of the points of a space at `rows`. Those of them that have no mass in it were set aside."""
+
+    rows: Array
+    clustering: Clustering
+
+    @property
+    def kept(self) -> Array:
+        return self.rows[self.clustering.X.weights > 0]
+
+
+def default_fit(X: MetricMeasureSpace, k: int, cluster: Cluster) -> Fit:
+    """The best of the candidates, for a Euclidean space whose points all have mass."""
+    distinct = finder_of(X.operator, X.operator.copies().first)
+    skeleton = Skeleton.of(distinct)
+    candidates = _candidates(X, k, skeleton)
+    if len(candidates) == 1:
+        return candidates[0].fit(cluster)
+    best, least, judge = None, np.inf, _Judge(skeleton.finder, candidates[0].kept)
+    for candidate in candidates:
+        if candidate.margin < least:
+            fit = candidate.fit(cluster)
+            if (cut := judge.normalised_cut(fit, k) + candidate.margin) < least:
+                best, least = fit, cut
+    assert best
+    return best
+
+
+class _Candidate(NamedTuple):
+    X: MetricMeasureSpace
+    """The points under the metric, or under the Euclidean one if `diffusion` is still to be learned."""
+    kept: Array
+    """A mask of the points that are not set aside."""
+    margin: float
+    diffusion: Diffusion | None = None
+
+    def fit(self, cluster: Cluster) -> Fit:
+        X = self.X
+        if self.diffusion is None:
+            return Fit(np.arange(len(X)), cluster(X.with_weights(X.weights * self.kept)))
+        rows = np.flatnonzero(self.kept)
+        return Fit(rows, cluster(relearned(X, self.diffusion, rows, X.weights[rows])))
+
+
+def _candidates(X: MetricMeasureSpace, k: int, skeleton: Skeleton) -> list[_Candidate]:
+    n = len(skeleton.kept)
+    is_tiny = n < max(_FEWEST_TO_DIFFUSE, _GROUP * k)
+    is_low = is_tiny or skeleton.dimension < _FERMAT_DIMENSION
+    paths = relearned(X, _FERMAT, np.arange(len(X)), X.weights) if is_low else None
+    choices = list(_points_to_keep(X, paths or X, k, skeleton))
+    candidates = [_Candidate(paths, *choice) for choice in choices] if paths else []
+    if not is_tiny and (not is_low or n * (k + SPARE_COMPONENTS) <= _MOST_TO_TRY_BOTH):
+        neighbours = max(min(NEIGHBOURS, n // (2 * k)), _FEWEST_NEIGHBOURS)
+        diffusion = Diffusion(normalization="unit", n_neighbors=neighbours, n_clusters=k)
+        candidates += [_Candidate(X, *choice, diffusion) for choice in choices]
+    return sorted(candidates, key=lambda candidate: candidate.margin)
+
+
+def _points_to_keep(
+    X: MetricMeasureSpace, screened: MetricMeasureSpace, k: int, skeleton: Skeleton
+) -> Iterator[tuple[Array, float]]:
+    """The points that are not isolated in the space `screened`; and then those with the small, dense groups."""
+    core = Isolated(screened, k).cores[0]
+    if len(np.unique(X.operator.copies().inverse[core])) <= k:
+        core = np.ones(len(X), dtype=bool)
+    yield core, 0.0
+    if len(far := np.flatnonzero(~core)):
+        grouped = core.copy()
+        grouped[far] = skeleton.finder.nearest(far, _GROUP).distances[:, -1] <= skeleton.usual_reach
+        if grouped[far].any():
+            yield grouped, _GROUP_MARGIN
+
+
+class _Judge:
+    """Scores clusterings on the graph of mutual neighbours. `core` is a mask of the points that are not isolated."""
+
+    def __init__(self, skeleton: Finder, core: Array) -> None:
+        distances, positions = own_table(skeleton, _MUTUAL + 1)
+        owners = np.arange(len(skeleton)).repeat(positions.shape[1])
+        graph = undirected(len(skeleton), owners, positions.ravel(), distances.ravel(), mutual=True)
+        self._core, self._ends = core, skeleton.members[np.array([graph.owners, graph.targets])]
+
+    def normalised_cut(self, fit: Fit, k: int) -> float:
+        """The sum over the clusters of the share of their edges that leave them (Shi and Malik 2000); 1 for none."""
+        labels = np.full(len(self._core), -1)
+        labels[fit.kept] = fit.clustering.labels[fit.clustering.X.weights > 0]
+        ends = labels[self._ends]
+        tails, heads = ends[:, (ends >= 0).all(axis=0)]
+        edges, cut = np.bincount(tails, minlength=k), np.bincount(tails[tails != heads], minlength=k)
+        # Where a cluster thins out, a few points may have no mutual neighbours but each other. They are no cluster.
+        is_crumb = (edges < _CRUMB * edges.mean()) & np.isin(np.arange(k), labels[self._core])
+        cut[is_crumb] += 1
+        return float(np.where(edges > 0, cut / np.maximum(edges, 1), 1).sum())

@@ -1,0 +1,164 @@
+"""Diffusion on a neighbour graph, with the local scaling of Zelnik-Manor and Perona (2004)."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mmspace._runtime.rows import Rows
+from mmspace._runtime.types import TIE, Array
+from mmspace.kernels.spectrum import graph_eigenpairs
+from mmspace.metrics.diffusion_operator import (
+    MOST_AUTOMATIC,
+    REPEATED,
+    DiffusionOperator,
+    Solution,
+    automatic_count,
+    gains,
+    whole_eigenspaces,
+)
+from mmspace.neighbours.finders import Finder
+from mmspace.neighbours.graphs import own_table
+from mmspace.neighbours.survey import Skeleton
+
+if TYPE_CHECKING:
+    from mmspace.metrics.diffusion import Diffusion
+
+
+class _Regime(NamedTuple):
+    """The kernel for samples of an intrinsic dimension below `dimension`. benchmarks/estimator.py scores it."""
+
+    dimension: float
+    most_neighbours: int
+    """The default grows as the root of n up to this, since large samples have wider gaps by chance."""
+    width: float
+    """The Gaussian's width, in distances to a near neighbour."""
+    shyness: float
+    """A point whose width is over the median has its weights lowered by the ratio, to this power."""
+
+
+NEIGHBOURS = 20
+# On a curve the density is mostly chance. On a surface its valleys part clusters, and the points that stray into them
+# must carry little. In many dimensions it cannot be told at all.
+_REGIMES = _Regime(1.2, 64, 1.5, 0), _Regime(2.75, 40, 0.8, 4), _Regime(math.inf, NEIGHBOURS, 1.5, 0)
+_NEAR_RANK, _RANK_OFFSET = 5, 2
+_NEGLIGIBLE = 1e-8
+_LEAST_RATIO = 0.25
+"""Shyness stops at this ratio, which keeps the degrees within a few decades of each other."""
+
+_MOST_SLOW = 512
+"""The most eigenvectors that are computed in search of the end of the bottlenecks."""
+_BOTTLENECK = 6.0
+"""A rate of decay this many times the one before shows a bottleneck. On a uniform shape, the ratio is at most 4."""
+_SHAPE_DECAY, _CLUSTER_DECAY = 0.4, 1.25
+"""At the default time, the slowest motion within clusters has decayed by exp(-this); the second is for `n_clusters`."""
+SPARE_COMPONENTS = 8
+_INTERPOLATED = 5
+
+
+class GraphDiffusion(DiffusionOperator):
+    """The diffusion of the kernel that `Diffusion` documents under `n_neighbors`."""
+
+    def _solve(self) -> Solution:
+        metric, finder = self._metric, self._nodes.finder
+        skeleton = Skeleton.of(finder)
+        regime = next(regime for regime in _REGIMES if skeleton.dimension <= regime.dimension)
+        k = metric.n_neighbors or _default_neighbours(len(skeleton.kept), regime)
+        weights = _weights(skeleton.finder, k, regime)
+        usual = metric.n_clusters + SPARE_COMPONENTS if metric.n_clusters else MOST_AUTOMATIC
+        values, vectors = _eigenpairs(weights, usual, is_automatic=not metric.n_clusters)
+        t = _default_time(values, metric.n_clusters) if metric.t is None else metric.t
+        wanted = metric.n_components or (
+            usual if metric.n_clusters else automatic_count(values, t, max(len(values) - 2, MOST_AUTOMATIC))
+        )
+        if wanted >= len(values) and len(values) < len(vectors):
+            values, vectors = _eigenpairs(weights, wanted, is_automatic=False)
+        kept = whole_eigenspaces(values, wanted, t)
+        on_skeleton = _normalised(vectors[:, :kept], weights.sum(axis=1), metric) * values[:kept] ** t
+        place = partial(_interpolate, skeleton.finder, on_skeleton)
+        coordinates = np.empty((len(finder), kept))
+        coordinates[skeleton.kept] = on_skeleton
+        if len(replicates := np.delete(np.arange(len(finder)), skeleton.kept)):
+            coordinates[replicates] = place(finder.members[replicates])
+        return Solution(
+            self._space(coordinates), place, replace(metric, t=t, n_components=wanted, n_neighbors=k)
+        )
+
+
+def _normalised(vectors: Array, degrees: Array, metric: "Diffusion") -> Array:
+    if metric.normalization:
+        return vectors * gains(metric, np.ones(len(vectors)), degrees)[:, None]
+    phi = vectors / np.sqrt(degrees)[:, None]
+    return phi / np.sqrt((phi**2).mean(axis=0))
+
+
+def _interpolate(finder: Finder, coordinates: Array, queries: Rows) -> Array:
+    """Shepard's interpolation among the nearest members, with Franke and Little's continuous weights."""
+    distances, positions = finder.nearest(queries, _INTERPOLATED + 1)
+    closeness = np.divide(distances[:, :1], distances, out=np.ones_like(distances), where=distances > 0)
+    weights = (closeness - closeness[:, -1:]) ** 2
+    weights[weights[:, 0] == 0] = 1  # They all tie.
+    total = sum(weight[:, None] * coordinates[column] for weight, column in zip(weights.T, positions.T))
+    return total / weights.sum(axis=1, keepdims=True)
+
+
+def _default_neighbours(n: int, regime: _Regime) -> int:
+    return max(min(max(math.isqrt(n), NEIGHBOURS), regime.most_neighbours, n // 6), _NEAR_RANK)
+
+
+def _weights(finder: Finder, k: int, regime: _Regime) -> sparse.csr_array:
+    """The lazy walk's kernel on the graph of k neighbours.
+
+    In few dimensions the Gaussian parts near neighbours from far ones. In many, their distances hardly differ, and
+    their ranks do that.
+    """
+    n, k = len(finder), min(k, len(finder) - 1)
+    if not k:
+        return sparse.csr_array(np.ones((1, 1)))
+    table = own_table(finder, k + 1)
+    distances, targets = table.distances[:, 1:], table.positions[:, 1:]
+    widths = regime.width * distances[:, min(max(k // 4, _NEAR_RANK), k) - 1]
+    widths = np.maximum(widths, np.finfo(float).tiny)
+    with np.errstate(over="ignore", under="ignore"):
+        values = np.exp(-((distances / widths[:, None]) ** 2)) / (_ranks(distances) + _RANK_OFFSET)
+        values[values < _NEGLIGIBLE] = 0
+        values *= np.clip(np.median(widths) / widths, _LEAST_RATIO, 1)[:, None] ** regime.shyness
+    weights = sparse.csr_array((values.ravel(), targets.ravel(), k * np.arange(n + 1)), shape=(n, n))
+    weights = weights + weights.T
+    weights.eliminate_zeros()
+    return sparse.csr_array(weights + sparse.diags_array(weights.sum(axis=1)))
+
+
+def _ranks(distances: Array) -> Array:
+    """The rank of each entry in its sorted row, from 1. Entries that tie share the lowest."""
+    fresh = np.ones(distances.shape, dtype=bool)
+    fresh[:, 1:] = distances[:, 1:] > distances[:, :-1] * (1 + TIE)
+    return np.maximum.accumulate(fresh * np.arange(1, distances.shape[1] + 1), axis=1)
+
+
+def _eigenpairs(weights: sparse.csr_array, count: int, *, is_automatic: bool) -> tuple[Array, Array]:
+    """More than `count` eigenpairs. If `is_automatic`, they go on past those that only tell clusters apart.
+
+    On a curve of n points, which mixes slowest of all shapes, eigenvector m decays faster than ``(m / n)^2 / 2``.
+    """
+    while True:
+        values, vectors = graph_eigenpairs(weights, count + 1)
+        is_slow = 1 - values[-1] < (count / len(vectors)) ** 2 / 2 and count < len(vectors) / _NEAR_RANK
+        if not (is_automatic and is_slow and count < _MOST_SLOW):
+            return np.maximum(values, 0), vectors
+        count *= 4
+
+
+def _default_time(values: Array, n_clusters: int | None) -> float:
+    """The time at which motion within the clusters starts to fade, while that between them has not."""
+    rates = -np.log(np.maximum(values, REPEATED))
+    moving = np.flatnonzero(rates > REPEATED)
+    if not len(moving):
+        return 1.0
+    if n_clusters:
+        return _CLUSTER_DECAY / float(rates[np.clip(n_clusters, moving[0], moving[-1])])
+    after_gaps = moving[rates[moving] > _BOTTLENECK * rates[moving - 1]]
+    return _SHAPE_DECAY / float(rates[after_gaps.max(initial=moving[0])])

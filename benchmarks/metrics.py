@@ -1,8 +1,6 @@
 """The learned metrics, from points to result, each beside its peers."""
 
-import networkit
 import numpy as np
-from pydiffmap.diffusion_map import DiffusionMap
 from scipy import sparse, stats
 from scipy.linalg import subspace_angles
 from scipy.sparse.csgraph import dijkstra, floyd_warshall
@@ -22,6 +20,8 @@ def worst(found, expected):
 
 
 def by_networkit(x):
+    import networkit
+
     edges = kneighbors_graph(x, 10, mode="distance")
     edges = sparse.triu(edges.maximum(edges.T), format="coo")
     graph = networkit.Graph(len(x), weighted=True)
@@ -75,6 +75,8 @@ def fermat():
 
 
 def diffusion():
+    from pydiffmap.diffusion_map import DiffusionMap
+
     header(
         "10 diffusion coordinates, 20,000 points",
         "ours, s",
@@ -106,6 +108,26 @@ def diffusion():
             row(name, ours, peer, seconds, seconds / ours, subspace_angles(found, expected).max())
 
 
+def many_dimensions():
+    calls = {
+        "kneighbors_graph": "kneighbors_graph(x, 15)",
+        "Isomap()": "mm.MetricMeasureSpace(x, mm.Isomap())",
+        "Diffusion()": "mm.MetricMeasureSpace(x, mm.Diffusion()).coordinates()",
+        "FrechetKMeans(10)": "FrechetKMeans(10, random_state=0).fit(x)",
+    }
+    header("Gaussian points: s / peak GiB", *calls)
+    for n, dim in (50_000, 50), (20_000, 768):
+        cells = []
+        for call in calls.values():
+            setup = (
+                "import numpy as np, mmspace as mm; from sklearn.neighbors import kneighbors_graph\n"
+                "from mmspace.estimators import FrechetKMeans; rng = np.random.default_rng(0)\n"
+                f"x = rng.normal(size=(3100, 20)); {call}; x = rng.normal(size=({n}, {dim}))"
+            )
+            cells.append("{:.1f} / {:.2f}".format(*in_new_process(setup, call)))
+        row(f"{n:,} x {dim}", *cells)
+
+
 def percolation():
     t, law = 232, stats.expon()
     ours, ball = best_of(lambda: mm.percolation_ball(t, law, rng=1), 5)
@@ -130,4 +152,4 @@ def percolation():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, all_pairs, fermat, diffusion, percolation)
+    run_parts(__doc__, all_pairs, fermat, diffusion, many_dimensions, percolation)

@@ -43,7 +43,8 @@ def first_prices(costs: Costs, centers: Array) -> tuple[Array, Array, float]:
     total, massive = paid.sum(), costs.weights > 0
     regrets = np.minimum(second_paid - paid, total)
     usual_regrets = np.minimum(regrets, 2 * total / massive.sum()).sum()
-    worth = _FIRST_WORTH * usual_regrets / len(centers)
+    # One more centre could serve the costliest client. That is what counts when nearly every site is a centre.
+    worth = _FIRST_WORTH * max(usual_regrets / len(centers), paid.max())
     prices = paid + regrets * (worth / np.maximum(np.bincount(owners, regrets)[owners], worth or 1))
     shares = np.divide(
         costs.weights, np.bincount(owners, costs.weights)[owners], np.zeros(len(paid)), where=massive

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
 
 import mmspace as mm
 from benchmarks.public_data import pmed
@@ -181,3 +182,9 @@ def test_a_time_limit_goes_on_to_a_proof(rng):
     usual, patient = mm.kmeans(X, 14, rng=0), mm.kmeans(X, 14, time_limit=1000, rng=0)
     assert patient.is_exact
     assert usual.lower <= patient.cost <= usual.cost
+
+
+def test_all_points_but_one_are_centres(rng):
+    x = rng.normal(size=(200, 3))
+    c = mm.kmeans(x, 199, exact=True, rng=0)
+    assert (c.is_exact, c.cost) == (True, pytest.approx(pdist(x).min() ** 2 / 200))

@@ -351,10 +351,12 @@ class Matching:
 
         Returns
         -------
-        f, g : torch.nn.Module
-            They take and give points in the user's own units, and compute in the floating type of their input. Their
-            parameters are float64 on the CPU until you move them. All are free: further training does not keep a
-            map `Linear` or `Orthogonal`.
+        f : torch.nn.Module
+            The map from X to Y. It takes and gives points in the user's own units, and computes in the floating type
+            of its input. Its parameters are float64 on the CPU until you move them. All are free: further training
+            does not keep a map `Linear` or `Orthogonal`.
+        g : torch.nn.Module
+            The map from Y to X, likewise.
 
         Raises
         ------

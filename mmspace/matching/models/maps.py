@@ -39,22 +39,74 @@ class Maps:
     widths: tuple[int, ...] = ()
 
     def constrain_gradient(self, gradient: Array, affine: Array, frame: Frame) -> None:
-        """Keep the part of the gradient that stays within the class."""
+        """Keep the part of a gradient that stays within the class, in place.
+
+        Parameters
+        ----------
+        gradient : ndarray of shape (e, d + 1)
+            The gradient in `affine`.
+        affine : ndarray of shape (e, d + 1)
+            The affine part of the map, with its shift in the last column.
+        frame : Frame
+            Where the user's origins lie in the coordinates of training.
+        """
 
     def retract(self, affine: Array, frame: Frame) -> None:
-        """Bring a map that has taken one step back into the class."""
+        """Bring a map that has taken one step back into the class, in place.
+
+        Parameters
+        ----------
+        affine : ndarray of shape (e, d + 1)
+            The affine part of the map, with its shift in the last column.
+        frame : Frame
+            Where the user's origins lie in the coordinates of training.
+        """
 
     def project(self, affine: Array, frame: Frame) -> None:
-        """Bring any map into the class."""
+        """Bring any map into the class, in place.
+
+        Parameters
+        ----------
+        affine : ndarray of shape (e, d + 1)
+            The affine part of the map, with its shift in the last column.
+        frame : Frame
+            Where the user's origins lie in the coordinates of training.
+        """
         self.retract(affine, frame)
 
     def step_size(self, frame: Frame) -> float:
-        """The factor on the learning rate. Adam moves every entry alike, so wide layers need less."""
+        """Scale the learning rate. Adam moves every entry alike, so wide layers need less.
+
+        Parameters
+        ----------
+        frame : Frame
+            Where the user's origins lie in the coordinates of training.
+
+        Returns
+        -------
+        float
+            The factor on the learning rate, at most 1.
+        """
         for_inputs = _FULL_STEP_INPUTS**0.5 / len(frame.source) ** 0.5
         return min(1.0, for_inputs, _FULL_STEP_WIDTH / max(self.widths, default=1))
 
     def network(self, affine: Array | None, frame: Frame, rng: np.random.Generator) -> Network:
-        """A map of the class that starts as near `affine` as it can, or else at random."""
+        """Make a map of the class to train from.
+
+        Parameters
+        ----------
+        affine : ndarray of shape (e, d + 1), or None
+            The affine map to start as near as possible to. None starts at random.
+        frame : Frame
+            Where the user's origins lie in the coordinates of training.
+        rng : numpy.random.Generator
+            The source of the random weights.
+
+        Returns
+        -------
+        Network
+            The map.
+        """
         layout = Layout(len(frame.source), self.widths, len(frame.target))
         network = Network(layout, np.zeros(layout.size))
         if affine is None:

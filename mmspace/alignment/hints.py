@@ -47,6 +47,10 @@ class Hints:
             known.features[0][x.points], known.features[1][y.points], x, y
         )
 
+    @property
+    def say_something(self) -> bool:
+        return bool(self._landmarks or self._features)
+
     def _to_landmarks(self) -> tuple[Features, Array] | None:
         """The distances to the landmarks, and the least cost at which each is believed."""
         groups = [[Subset(np.array([point]), np.ones(1)) for point in pair] for pair in self.pairs]

@@ -39,7 +39,11 @@ class Search:
     def run(self) -> list[Candidate]:
         """The best candidate, and then its rivals. Their plans are sparse."""
         candidates = []
-        for starts, stage in self.structure.openings():
+        for k, (starts, stage) in enumerate(self.structure.openings()):
+            if k == 0 and self.hints.say_something and self.structure.opens_on_hints:
+                # With no scores of the structure's own, the first plan follows what is known and nothing else.
+                blank = Features(*(np.zeros((len(subset.points), 1), np.float32) for subset in stage.level))
+                candidates += self._through(stage, [blank])
             candidates += self._through(stage, starts)
         for stage in self.structure.stages():
             candidates = self._through(stage, candidates)

@@ -236,7 +236,8 @@ def gromov_hausdorff(
     """Half the least distortion of a correspondence between two spaces. Masses play no part.
 
     The upper bound is from the candidates of `align` and a local search, which goes from coarse to fine. Past about
-    1200 points a side, no matrix is formed.
+    1200 points a side, no matrix is formed. The lower bound is the largest from the best map of a few far-apart
+    points, from packings against covers, and from each point's set of distances.
 
     Parameters
     ----------

@@ -137,7 +137,7 @@ class Penalised:
         return best_pair(self.problem, self.p, F, G, limit, budget) or pair
 
 
-def over_indices(objective: Objective, plain: Objective, init: Any, exact: bool, effort: Effort) -> UBGM:
+def over_indices(objective: Objective, plain: Objective, init: Any, request: Request, effort: Effort) -> UBGM:
     """`plain` is the objective of GMMD, which is quick to search, and so guides the search for any other."""
     matrices = Matrices.of(*(chart.space for chart in objective.charts), tables=16)
     problem, unit, p = matrices.problem, float(matrices.unit), objective.p
@@ -157,9 +157,9 @@ def over_indices(objective: Objective, plain: Objective, init: Any, exact: bool,
     guide = solver if is_mmd else penalised(plain)
     n, m = problem.shape
     log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
-    provable = log_count <= math.log(MOST_MAPS if exact else 5e4 if is_mmd else 300)
+    provable = log_count <= math.log(MOST_MAPS if request.exact else 5e4 if is_mmd else 300)
     starts = Starts(matrices, init)
-    Request("ubgm", exact).refuse_early(
+    request.refuse_early(
         TOO_LARGE, size=max(n, m), fits=provable, is_easy=lambda: starts.isometry is not None
     )
     pair = solver.searched(starts, effort, guide)

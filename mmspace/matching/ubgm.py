@@ -13,7 +13,7 @@ from mmspace.alignment.init import InitLike
 from mmspace.alignment.known import Known
 from mmspace.gromov.local.descent import Effort
 from mmspace.matching.fitting import Fitting
-from mmspace.matching.index_maps import MOST_MAPS, over_indices
+from mmspace.matching.index_maps import TOO_LARGE, over_indices
 from mmspace.matching.objective.divergences import (
     MMD,
     Divergence,
@@ -37,8 +37,6 @@ _BLUR = 0.25
 
 _ALL_UP_TO = 4096
 """The most points a side on which learned maps are scored under a transport."""
-
-_TOO_LARGE = f"takes up to {MOST_MAPS:,} maps each way, unless its value is 0"
 
 
 def _as_divergence(divergence: str | UserDivergence, p: float, epsilon: float) -> Divergence:
@@ -178,8 +176,8 @@ def ubgm(
         objective = replace(base, p=p, divergence=_as_divergence(divergence, p, epsilon), cycle=cycle)
         if maps is None:
             effort = Effort(check_integer("n_init", n_init), deadline=request.deadline)
-            result = over_indices(objective, plain, init, exact, effort)
-            request.conclude(result.is_exact, _TOO_LARGE)
+            result = over_indices(objective, plain, init, request, effort)
+            request.conclude(result.is_exact, TOO_LARGE)
             return result
         if isinstance(init, UBGM) and init.matching:
             init = init.matching

@@ -292,3 +292,14 @@ def test_bad_hints_are_named(options, message):
     for solver in mm.align, mm.gmmd:
         with pytest.raises(ValueError, match=message):
             solver([0, 1, 3], [0, 2, 3], **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_known_pairs_are_not_overruled_where_like_clusters_differ_in_share(seed):
+    rng, arms = np.random.default_rng(seed), np.vstack([np.zeros(8), 3 * np.eye(4, 8)])
+    first, second = (
+        rng.choice(5, 400, p=p) for p in ([0.15, 0.15, 0.2, 0.2, 0.3], [0.1, 0.35, 0.25, 0.2, 0.1])
+    )
+    x, y = (rng.normal(rng.uniform(0.4, 1, (400, 1)) * arms[kinds], 0.25) for kinds in (first, second))
+    pairs = [[np.argmax(first == kind), np.argmax(second == kind)] for kind in range(5)]
+    assert (mm.align(x, y, pairs=pairs, partial=True).transfer(second) == first).mean() > 0.9

@@ -142,6 +142,8 @@ class Structure(ABC):
     is_oriented = False
     """Whether it tells left from right, as distances cannot."""
 
+    opens_on_hints = False
+    """Whether the first opening is also run from the hints alone, as its starts commit before they see any."""
     one_to_one = False
     """Whether plans are on all points, and are rounded to a matching. Otherwise `last_step` extends them."""
 

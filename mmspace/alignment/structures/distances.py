@@ -108,6 +108,7 @@ def _cells(masses: Array, count: int) -> Array:
 
 class Distances(Structure):
     tolerance = 0.7
+    opens_on_hints = True
 
     def __init__(self, x: Side, y: Side, partial: bool, *, is_low: bool, rim: bool = False) -> None:
         """With `rim`, the search is held to the outermost points."""

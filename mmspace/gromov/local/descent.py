@@ -151,13 +151,14 @@ def _draws(count: int) -> Array:
 
 
 def _restarts(problem: Problem, best: Plan, draws: Array) -> Array:
-    """Tables of costs, each from a few pairs of the best coupling. Where points are few, one pair is a random one."""
-    (n, m), count = problem.shape, min(_KEPT_PAIRS, min(problem.shape) // 4 + 1)
+    """Tables of costs, each from a few pairs of the best coupling. Where points are few, one or two are random."""
+    (n, m), count = problem.shape, min(_KEPT_PAIRS, max(problem.shape) // 4 + 2)
     picks = (draws[:, 0, :count] * len(best.rows)).astype(np.int64)
-    rows, cols = best.rows[picks], best.cols[picks]
+    rows, cols, masses = best.rows[picks], best.cols[picks], np.ones(picks.shape)
     if count < _KEPT_PAIRS:
-        rows[:, 0], cols[:, 0] = draws[:, 1, 0] * n, draws[:, 2, 0] * m
-    return -problem.A[rows].transpose(0, 2, 1) @ problem.B[cols]
+        rows[:, :2], cols[:, :2] = draws[:, 1, :2] * n, draws[:, 2, :2] * m
+        masses *= np.arange(count) <= draws[:, 1, 2:3] * count
+    return -(problem.A[rows] * masses[:, :, None]).transpose(0, 2, 1) @ problem.B[cols]
 
 
 def _explored(

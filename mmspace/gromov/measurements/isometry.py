@@ -104,7 +104,7 @@ def natural_map(X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
             return np.arange(len(X))
         return finder_of(target, target.indices).nearest(points, 1)[1][:, 0]
     if (
-        type(x) in (Objects, Masses)
+        (isinstance(x, Objects) or type(x) is Masses)
         and type(x) is type(y)
         and (found := find_rows(Y.operator.points, X.operator.points)).min() >= 0
     ):

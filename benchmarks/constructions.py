@@ -1,5 +1,7 @@
 """Barycentres beside POT, the two bounds on Gromov-Hausdorff distances and covering numbers, and transport."""
 
+import itertools
+
 import networkx as nx
 import numpy as np
 import ot
@@ -85,6 +87,19 @@ def hausdorff_bounds():
             row(name, n, r.lower / r.upper, seconds)
 
 
+def wasserstein_bounds():
+    header("Gromov-Wasserstein", "points", "lower / value")
+    for n in 200, 500, 1000:
+        shapes = {
+            "circle": datasets.circle(n),
+            "sphere": datasets.sphere(n),
+            "torus": datasets.flat_torus(round(n**0.5)),
+        }
+        for a, b in itertools.combinations(shapes, 2):
+            r = mm.gromov_wasserstein(shapes[a].normalized(), shapes[b].normalized())
+            row(f"{a}, {b}", n, r.lower / r.value)
+
+
 def prokhorov():
     rng = np.random.default_rng(7)
     mm.gromov_hausdorff_prokhorov(rng.random((30, 2)), rng.random((30, 2)))
@@ -129,4 +144,13 @@ def transport():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, barycentres, real_barycentres, hausdorff_bounds, prokhorov, covering, transport)
+    run_parts(
+        __doc__,
+        barycentres,
+        real_barycentres,
+        hausdorff_bounds,
+        wasserstein_bounds,
+        prokhorov,
+        covering,
+        transport,
+    )

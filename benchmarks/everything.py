@@ -1,6 +1,7 @@
 """Every public function at a small size, a usual one and ten times that; and the main ones under every metric."""
 
 import functools
+import itertools
 import os
 import re
 import signal
@@ -12,7 +13,8 @@ from pathlib import Path
 import kmedoids
 import numpy as np
 import ot
-from scipy import stats
+from scipy import sparse, stats
+from scipy.optimize import milp, quadratic_assignment
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist, directed_hausdorff
 from sklearn.cluster import SpectralClustering
@@ -51,6 +53,24 @@ def by_kernel_sums(x, y):
         rbf_kernel(x, gamma=0.5).mean()
         + rbf_kernel(y, gamma=0.5).mean()
         - 2 * rbf_kernel(x, y, gamma=0.5).mean()
+    )
+
+
+def third_lower_bound(x, y):
+    a, b = np.sort(matrix(x)), np.sort(matrix(y))
+    return ot.emd2([], [], cdist(a, b, "sqeuclidean") / len(x))
+
+
+def medians_by_highs(costs, k):
+    """The textbook integer program: n x n assignments, then n choices of a centre."""
+    n, eye, ones = len(costs), sparse.eye(len(costs)), np.ones((1, len(costs)))
+    A = sparse.bmat(
+        [[sparse.kron(eye, ones), None], [sparse.eye(n * n), -sparse.kron(ones.T, eye)], [None, ones]]
+    )
+    limits = np.r_[np.ones(n), np.full(n * n, -1), k], np.r_[np.ones(n), np.zeros(n * n), k]
+    is_choice = np.arange(n * n + n) >= n * n
+    return milp(
+        np.r_[costs.ravel(), np.zeros(n)], integrality=is_choice, bounds=(0, 1), constraints=(A, *limits)
     )
 
 
@@ -103,17 +123,36 @@ JOBS = {
         lambda x, y: ot.gromov.gromov_wasserstein2(matrix(x), matrix(y)),
     ),
     "gromov_wasserstein, p = 1": (100, lambda x, y: mm.gromov_wasserstein(x, y, 1), None),
-    "unbalanced_gromov_wasserstein": (100, mm.unbalanced_gromov_wasserstein, None),
-    "gromov_monge": (200, mm.gromov_monge, None),
+    "unbalanced_gromov_wasserstein": (
+        100,
+        mm.unbalanced_gromov_wasserstein,
+        lambda x, y: ot.gromov.fused_unbalanced_gromov_wasserstein2(matrix(x), matrix(y), reg_marginals=1),
+    ),
+    "gromov_monge": (
+        200,
+        mm.gromov_monge,
+        lambda x, y: quadratic_assignment(matrix(x), matrix(y), options={"maximize": True}),
+    ),
     "bgm": (100, mm.bgm, None),
-    "memoli_bounds": (200, mm.memoli_bounds, None),
-    "pairwise, 6 spaces": (600, lambda x, y: mm.pairwise(np.array_split(x, min(len(x), 6)), "gw"), None),
+    "memoli_bounds": (200, mm.memoli_bounds, third_lower_bound),
+    "pairwise, 6 spaces": (
+        600,
+        lambda x, y: mm.pairwise(np.array_split(x, min(len(x), 6)), "gw"),
+        lambda x, y: [
+            ot.gromov.gromov_wasserstein2(matrix(a), matrix(b))
+            for a, b in itertools.combinations(np.array_split(x, 6), 2)
+        ],
+    ),
     "kmeans": (
         5000,
         lambda x, y: mm.kmeans(x, 4, rng=0),
         lambda x, y: kmedoids.fasterpam(matrix(x) ** 2, 4, n_cpu=2),
     ),
-    "kmeans, exact": (100, lambda x, y: mm.kmeans(x, 4, exact=True), None),
+    "kmeans, exact": (
+        100,
+        lambda x, y: mm.kmeans(x, 4, exact=True),
+        lambda x, y: medians_by_highs(matrix(x) ** 2, 4),
+    ),
     "all_kmeans": (100, lambda x, y: mm.all_kmeans(x, 4), None),
     "FrechetKMeans": (
         5000,
@@ -125,7 +164,7 @@ JOBS = {
         lambda x, y: mm.frechet_means(x),
         lambda x, y: cdist(x, x, "sqeuclidean").sum(axis=1).argmin(),
     ),
-    "voronoi": (100_000, lambda x, y: mm.voronoi(x, range(5)), None),
+    "voronoi": (100_000, lambda x, y: mm.voronoi(x, range(5)), lambda x, y: cdist(x, x[:5]).argmin(axis=1)),
     "kmeans_cost": (
         100_000,
         lambda x, y: mm.kmeans_cost(x, range(5)),
@@ -138,7 +177,11 @@ JOBS = {
     ),
     "compare_kmeans": (1000, lambda x, y: mm.compare_kmeans(x, y, 3, rng=0), None),
     "stability": (1000, lambda x, y: mm.stability(x, [2, 3], rng=0), None),
-    "quantize": (2000, lambda x, y: mm.quantize(x, 100, rng=0), None),
+    "quantize": (
+        2000,
+        lambda x, y: mm.quantize(x, 100, rng=0),
+        lambda x, y: kmedoids.fasterpam(matrix(x) ** 2, 100, n_cpu=2),
+    ),
     "delta_net": (10_000, lambda x, y: mm.delta_net(x, 0.1), None),
     "covering_number": (10_000, lambda x, y: mm.covering_number(x, 0.3), None),
     "from_samples, distances": (3000, lambda x, y: as_samples(x).distances(), None),
@@ -188,6 +231,30 @@ def functions():
         )
 
 
+def hard_inputs():
+    """Gromov-Wasserstein beside POT, on inputs that have no good start, and in many small calls."""
+    rng = np.random.default_rng(5)
+
+    def ring(n):
+        angles = np.linspace(0, 2 * np.pi, n, endpoint=False)
+        return np.c_[np.cos(angles), np.sin(angles)]
+
+    cases = {
+        "symmetric: a ring and a grid, 400": [(ring(400), np.indices((20, 20)).reshape(2, -1).T / 10)],
+        "unrelated: a square and a band, 400": [(rng.random((400, 2)) * 4, cloud(400))],
+        "Gaussians in 100-D, 400": [rng.normal(size=(2, 400, 100))],
+        "100 calls on 10 points": rng.random((100, 2, 10, 2)),
+        "100 calls on 30 points": rng.random((100, 2, 30, 2)),
+    }
+    header("GW", "ours, s", "POT, s", "ratio", "our loss over POT's")
+    for name, pairs in cases.items():
+        ours, losses = best_of(lambda: [mm.gromov_wasserstein(x, y).value ** 2 for x, y in pairs], 2)
+        peer, theirs = best_of(
+            lambda: [ot.gromov.gromov_wasserstein2(matrix(x), matrix(y)) for x, y in pairs], 2
+        )
+        row(name, ours, peer, peer / ours, np.mean(losses) / np.mean(theirs))
+
+
 def metrics():
     builders = {
         "Euclidean": Space,
@@ -199,7 +266,7 @@ def metrics():
         "FirstPassage": lambda x: Space(
             (x[:, :2] * len(x) ** 0.5 / 3).round(), mm.FirstPassage(stats.expon(), 0)
         ),
-        "Spherical": lambda x: Space(x, mm.Spherical()),
+        "Spherical": lambda x: Space(x, mm.Spherical(directions=True)),
         "Wasserstein": lambda x: Space(np.exp(x @ cloud(6).T / 4), mm.Wasserstein(Space(cloud(6, 1)))),
     }
     jobs = {
@@ -273,4 +340,4 @@ def first_calls():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, functions, metrics, interrupts, first_calls)
+    run_parts(__doc__, functions, hard_inputs, metrics, interrupts, first_calls)

@@ -14,8 +14,9 @@ from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.cells import radius_of, voronoi
 from mmspace.clustering.means import frechet_means
 from mmspace.clustering.minimisers import list_minimisers
-from mmspace.clustering.solve import BOUND_UP_TO, kmeans
+from mmspace.clustering.solve import kmeans
 from mmspace.gromov.measurements.isometry import Isometry, check_isometry, natural_map
+from mmspace.medoids.effort import BOUND_UP_TO
 from mmspace.metrics.sets import distances_to_set, finder_of
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_space
 

@@ -29,6 +29,8 @@ from mmspace.metrics.sets import diameter
 from mmspace.space import SpaceLike, as_space
 from mmspace.transport.exact import Plan
 
+Maps = tuple[Array, Array]
+
 _MOST_FOR_THOROUGH = 600
 _NET, _SECONDS_FOR_A_NET = 1000, 3.0
 """The points of the nets of large spaces. With less time than this, they are a quarter as many."""
@@ -159,19 +161,42 @@ def _proved(
     return best, lower
 
 
-def _result(
-    request: Request, lower: float, found: Distortion, maps: tuple[Array, Array], unit: Unit
-) -> GromovHausdorff:
+def _result(request: Request, lower: float, found: Distortion, maps: Maps, unit: Unit) -> GromovHausdorff:
     is_exact = bounds_meet(lower, found.value)
     request.conclude(is_exact, _TOO_LARGE)
     lower, upper = (unit.number(bound / 2) for bound in (found.value if is_exact else lower, found.value))
     return GromovHausdorff(lower, upper, is_exact, *maps, found.is_attained)
 
 
+def _through_nets(pair: LargePair, n_init: int, deadline: Deadline) -> tuple[Maps, float]:
+    """Maps that send each point where its net point goes, and the nets' lower bound less their radii."""
+    x, y = nets = [net_of(z, _NET if deadline.left > _SECONDS_FOR_A_NET else _NET // 4) for z in pair.sides]
+    coarse = (z.coarse_space(net) for z, net in zip(pair.sides, nets))
+    matrices = Matrices.of(*coarse, tables=12, massless=True).without_masses()
+    best, lower = _searched(Starts(matrices), n_init, deadline)
+    f, g = matrices.lift(best.maps[0]), matrices.lift(best.maps[1], 1)
+    lower = (matrices.unit / pair.unit).number(lower) - 2 * (x.distances.max() + y.distances.max())
+    holds = all(z.space.operator.obeys_triangle for z in pair.sides)
+    return (y.centres[f[x.labels]], x.centres[g[y.labels]]), max(lower, 0.0) if holds else 0.0
+
+
+def _completed_init(pair: LargePair, init: Init, fallback: Maps) -> Maps:
+    """The user's maps on the distinct points. Points that they leave out follow `fallback`."""
+    x, y = pair.sides
+    f, g = np.append(y.positions, -1)[init.f[x.points]], np.append(x.positions, -1)[init.g[y.points]]
+    return np.where(f < 0, fallback[0], f), np.where(g < 0, fallback[1], g)
+
+
+def _gap_of_diameters(pair: LargePair) -> float:
+    return abs(
+        pair.x.ratio * diameter(pair.x.space.operator) - pair.y.ratio * diameter(pair.y.space.operator)
+    )
+
+
 def _between_large(
     pair: LargePair, init: InitLike, n_init: int, request: Request, bar: Any
 ) -> GromovHausdorff:
-    """Each point goes where its net point does, or where a sparse coupling takes it, whichever is better."""
+    """The best of a copy, the maps through nets, those of a sparse coupling, and `init`."""
     (x, y), deadline = pair.sides, request.deadline
     starts = LargeStarts(x.side, y.side, init)
     request.refuse_early(
@@ -180,46 +205,25 @@ def _between_large(
         fits=len(x) * len(y) <= MOST_PAIRS,
         is_easy=lambda: min(len(x), len(y)) == 1 or starts.copy is not None,
     )
-    options, lower = [], 0.0
-    if (f := deadline.attempt(lambda: starts.copy, None)) is not None:
-        options.append((f, np.argsort(f)))
-    else:
-        nets = [net_of(z, _NET if deadline.left > _SECONDS_FOR_A_NET else _NET // 4) for z in pair.sides]
-        matrices = Matrices.of(
-            *(z.coarse_space(net) for z, net in zip(pair.sides, nets)), tables=12, massless=True
-        ).without_masses()
-        best, lower = _searched(Starts(matrices), n_init, deadline)
-        f, g = matrices.lift(best.maps[0]), matrices.lift(best.maps[1], 1)
-        options.append((nets[1].centres[f[nets[0].labels]], nets[0].centres[g[nets[1].labels]]))
-        radii = sum(net.distances.max() for net in nets)
-        lower = (
-            (matrices.unit / pair.unit).number(lower) - 2 * radii
-            if all(z.space.operator.obeys_triangle for z in pair.sides)
-            else 0.0
-        )
+
+    def measured(maps: Maps) -> tuple[Distortion, Maps]:
+        return distortion_of(pair, couples_of(*maps), deadline), maps
+
+    copy = deadline.attempt(lambda: starts.copy, None)
+    first, lower = _through_nets(pair, n_init, deadline) if copy is None else ((copy, np.argsort(copy)), 0.0)
+    found = [measured(first)]
+    if copy is None and not deadline.passed:
+        # Near copies pair off point by point, which nets cannot see.
+        plan = large_coupling(Refinement(pair, Effort(n_init, deadline=deadline), bar), starts, 2).plan
         if not deadline.passed:
-            # Near copies pair off point by point, which nets cannot see.
-            plan = large_coupling(Refinement(pair, Effort(n_init, deadline=deadline), bar), starts, 2).plan
-            options.append(Init.maps_of(sparse.csr_array((plan.masses, plan[:2]), (len(x), len(y)))))
+            found.append(measured(Init.maps_of(sparse.csr_array((plan.masses, plan[:2]), (len(x), len(y))))))
     if starts.init:
-        given = (
-            np.append(target.positions, -1)[h[source.points]]
-            for h, source, target in ((starts.init.f, x, y), (starts.init.g, y, x))
-        )
-        f, g = (np.where(h < 0, own, h) for h, own in zip(given, options[0]))
-        options.append((f, g))
-    found = [(distortion_of(pair, couples_of(*options[0]), deadline), options[0])]
-    for maps in options[1:]:
-        if not deadline.passed or (starts.init and maps is options[-1]):
-            found.append((distortion_of(pair, couples_of(*maps), deadline), maps))
-    best_found, (f, g) = min(found, key=lambda option: option[0].value)
+        found.append(measured(_completed_init(pair, starts.init, first)))
     if max(len(x), len(y)) <= MOST_EXACT:
-        diameters = deadline.attempt(
-            lambda: [z.ratio * diameter(z.space.operator) for z in pair.sides], [0.0, 0.0]
-        )
-        lower = max(lower, abs(diameters[0] - diameters[1]))
+        lower = max(lower, deadline.attempt(lambda: _gap_of_diameters(pair), 0.0))
+    distortion, (f, g) = min(found, key=lambda option: option[0].value)
     return _result(
-        request, max(lower, 0.0), best_found, (y.points[f[x.positions]], x.points[g[y.positions]]), pair.unit
+        request, lower, distortion, (y.points[f[x.positions]], x.points[g[y.positions]]), pair.unit
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.proofs import GAP
 from mmspace._runtime.rows import stratified
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
@@ -83,12 +84,12 @@ class Refinement:
         u, v = (threaded_product(table.T, axes[:, : -rank - 1 : -1].astype(np.float32)) for table in tables)
         return Clouds(u, v, self.linear), float(((means[0] - means[1]) ** 2).sum())
 
-    def loss(self, plan: Plan) -> float:
-        """An estimate, by which plans are compared."""
-        return self.share * estimate(self.pair, plan, 2, rough=True).value ** 2 + self.linear_cost(plan)
+    @property
+    def is_fused(self) -> bool:
+        return len(self.linear) > 0
 
     def linear_cost(self, plan: Plan) -> float:
-        return plan.cost(self.linear) if len(self.linear) else 0.0
+        return plan.cost(self.linear) if self.is_fused else 0.0
 
     def descend(self, anchors: Plan, plan: Plan) -> Found:
         """From the gradient at `anchors`. `plan` is any coupling, and the result has its marginals."""
@@ -133,62 +134,62 @@ def spread_over_points(pair: LargePair, between_cells: Plan, masses: tuple[Array
     return split_plan(between_cells, (x.labels, y.labels), masses, (x.distances, y.distances))
 
 
+def _coarse_minima(refinement: Refinement) -> list[Plan]:
+    """The best plan between the cells, and its rivals."""
+    pair, linear = refinement.pair, None
+    if refinement.is_fused:
+        ends = (cells.centres[points] for cells, points in zip(pair.cells, pair.coarse.points))
+        unit = max(refinement.share, 1e-100) * float((pair.coarse.unit / pair.unit) ** 2)
+        linear = refinement.linear[np.ix_(*ends)] / unit
+    best, *others = local_minima(Loss(pair.coarse.problem, 2, linear), Starts(pair.coarse), refinement.effort)
+    rivals = [one for one in others if one.loss <= _RIVAL * best.loss and len(pair.x) <= _MOST_WITH_RIVALS]
+    return [pair.between_cells(one.plan) for one in (best, *rivals)]
+
+
+def _has_marginals(plan: Plan, masses: tuple[Array, Array]) -> bool:
+    gaps = (np.bincount(points, plan.masses, len(own)) - own for points, own in zip(plan, masses))
+    return all(np.abs(gap).sum() < GAP for gap in gaps)
+
+
+def _least(found: list[Found], refinement: Refinement, p: float, *, exactly: bool) -> Found:
+    pair = refinement.pair
+
+    def loss(one: Found) -> float:
+        if exactly:
+            value = mismatch(pair.x.block, pair.y.block, one.plan, one.plan, p)
+        else:
+            value = estimate(pair, one.plan, p, rough=True).value
+        return (
+            refinement.share * value**p + refinement.linear_cost(one.plan) if refinement.is_fused else value
+        )
+
+    return min(found, key=loss) if len(found) > 1 else found[0]
+
+
 def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Found:
     """The best of a copy, the coarse spaces' minima, the search's candidates and `init`, each refined."""
-    pair, effort, share = refinement.pair, refinement.effort, refinement.share
-    masses, deadline, is_fused = (pair.x.masses, pair.y.masses), effort.deadline, bool(len(refinement.linear))
-    if not is_fused and (f := deadline.attempt(lambda: starts.copy, None)) is not None:
+    pair, deadline = refinement.pair, refinement.effort.deadline
+    masses = pair.x.masses, pair.y.masses
+    if not refinement.is_fused and (f := deadline.attempt(lambda: starts.copy, None)) is not None:
         return Found(Plan(np.arange(len(f)), f, masses[0]), True)
-    linear = None
-    if is_fused:
-        ends = (cells.centres[points] for cells, points in zip(pair.cells, pair.coarse.points))
-        linear = refinement.linear[np.ix_(*ends)] / (
-            max(share, 1e-100) * float((pair.coarse.unit / pair.unit) ** 2)
-        )
-    minima = local_minima(Loss(pair.coarse.problem, 2, linear), Starts(pair.coarse), effort)
-    rivals = [
-        local
-        for local in minima[1:]
-        if local.loss <= _RIVAL * minima[0].loss and len(pair.x) <= _MOST_WITH_RIVALS
-    ]
-    coarse = [pair.between_cells(local.plan) for local in (minima[0], *rivals)]
-    first = spread_over_points(pair, coarse[0], masses)
-    plans = list(map(pair.between_centres, coarse))
+    coarse = _coarse_minima(refinement)
+    first, plans = spread_over_points(pair, coarse[0], masses), list(map(pair.between_centres, coarse))
 
     def loss(anchors: Plan) -> float:
         return mismatch(pair.x.block, pair.y.block, anchors, anchors, 2) ** 2
 
     # A near copy is not among the coarse minima, as coarse spaces do not hold each other's points.
     framed = deadline.attempt(lambda: starts.in_one_frame(pair.cells[0].centres, pair.cells[0].masses), None)
-    gain = loss(framed) / (loss(plans[0]) or np.inf) if framed and not is_fused else np.inf
-    if framed and gain < _RIVAL:
+    ratio = loss(framed) / (loss(plans[0]) or np.inf) if framed and not refinement.is_fused else np.inf
+    if framed and ratio < _RIVAL:
         plans.insert(1, framed)
     found = [refinement.descend(plans[0], first)]
-    searched = [] if gain < _TWINS else deadline.attempt(lambda: starts.searched, [])
+    searched = [] if ratio < _TWINS else deadline.attempt(lambda: starts.searched, [])
     for plan in *plans[1:], *searched, *filter(None, [starts.given]):
-        # A start that is a coupling already competes as it is.
-        is_coupling = all(
-            np.abs(np.bincount(points, plan.masses, len(own)) - own).sum() < 1e-9
-            for points, own in zip(plan, masses)
-        )
-        found += [Found(plan, True)] * is_coupling
+        if is_coupling := _has_marginals(plan, masses):
+            found.append(Found(plan, True))
         if not deadline.passed:
             found.append(refinement.descend(plan, plan if is_coupling else first))
-    if len(found) == 1:
-        return found[0]
-    if (
-        starts.given and max(len(one.plan.rows) for one in found) <= MOST_EXACT
-    ):  # The result may be no worse than it.
-        return min(
-            found,
-            key=lambda one: (
-                share * mismatch(pair.x.block, pair.y.block, one.plan, one.plan, p) ** p
-                + refinement.linear_cost(one.plan)
-            ),
-        )
-    return min(
-        found,
-        key=lambda one: (
-            refinement.loss(one.plan) if is_fused else estimate(pair, one.plan, p, rough=True).value
-        ),
-    )
+    # The result may be no worse than `init`, which an estimate could not promise.
+    exactly = bool(starts.given) and max(len(one.plan.rows) for one in found) <= MOST_EXACT
+    return _least(found, refinement, p, exactly=exactly)

@@ -20,12 +20,16 @@ class configure:
 
     Parameters
     ----------
-    n_threads
+    n_threads : int, optional
         Threads to work on. The default is ``NUMBA_NUM_THREADS``, or else every core that the process
         may use. Results do not depend on it.
-    memory_budget
+    memory_budget : float, optional
         The most bytes that one request may allocate. The default is half of what the machine, a container
         and ``ulimit`` allow when mmspace is imported.
+
+    See Also
+    --------
+    pairwise : Its `executor` spreads work over other processes or machines.
 
     Examples
     --------

@@ -20,10 +20,23 @@ class TaskError(RuntimeError):
 
     Attributes
     ----------
-    failed
+    failed : dict
         The exception of each task that failed, by the task's name.
-    finished
+    finished : dict
         The result of each task that did not.
+
+    See Also
+    --------
+    pairwise, mmspace.studies.convergence : They raise it.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> try:
+    ...     mm.studies.convergence(lambda n, rng: 1 / (n - 1), [1, 10, 100], n_repeats=2)
+    ... except mm.TaskError as error:
+    ...     print(len(error.failed), len(error.finished))
+    2 4
     """
 
     failed: dict[Any, BaseException]

@@ -81,6 +81,17 @@ class Net:
         For each point, the place in `centers` of the nearest one.
     covering_radius : float
         The farthest that a point lies from the net.
+
+    See Also
+    --------
+    delta_net : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> net = mm.delta_net([0, 1, 10], delta=3)
+    >>> net.labels, net.covering_radius
+    (array([0, 0, 1]), 1.0)
     """
 
     space: MetricMeasureSpace
@@ -103,6 +114,10 @@ class Net:
         -------
         MetricMeasureSpace
             The points and the masses of `space`, under the graph's metric.
+
+        See Also
+        --------
+        Isomap : Path lengths in a neighbour graph of all the points.
 
         Examples
         --------
@@ -168,6 +183,17 @@ class Covering:
         Whether they are equal.
     centers : ndarray of shape (value,)
         The positions of the cover's centres, in increasing order.
+
+    See Also
+    --------
+    covering_number : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> cover = mm.covering_number(range(9), eps=2)
+    >>> cover.value, cover.centers
+    (3, array([1, 4, 7]))
     """
 
     value: int

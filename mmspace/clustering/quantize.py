@@ -86,11 +86,14 @@ def quantize(
     intrinsic_dim : float, optional
         Give l to correct that: ``rho ** ((l + p) / l)`` is quantised, and the centres get equal masses.
     density : array-like of shape (n,), or mapping, optional
-        rho at each point, up to a factor. By default it is estimated from the sqrt(n) nearest neighbours.
+        The value of rho at each point, up to a factor. By default it is estimated from the sqrt(n) nearest
+        neighbours.
     exact : bool, default False
+        Whether to go on to a proof, as in `kmeans`.
     rng : int or numpy.random.Generator, optional
+        The seed. One seed gives one answer on any number of threads.
     progress : bool, optional
-        As in `kmeans`.
+        Whether to show a bar. By default, long work shows one in terminals and notebooks.
 
     Returns
     -------

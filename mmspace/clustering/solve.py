@@ -90,6 +90,16 @@ class Clustering:
         -------
         ndarray of int, shape (m,)
             The label of each one's nearest centre, or -1 beyond the distance at which outliers were marked.
+
+        See Also
+        --------
+        voronoi : The cells of any given centres.
+
+        Examples
+        --------
+        >>> import mmspace as mm
+        >>> mm.kmeans([0, 1, 2, 10, 11, 12], 2, rng=0).predict([3, 9])
+        array([0, 1])
         """
         new = as_new_points("new_points", new_points, self.X)
         if not len(new):

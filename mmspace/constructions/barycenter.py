@@ -52,6 +52,17 @@ class GromovBarycenter:
         The rooted loss of each plan: an upper bound on the Gromov-Wasserstein distance to that space.
     plans : tuple of k scipy.sparse.csr_array
         The couplings, each with a row for every point of the barycentre and a column for every point of its space.
+
+    See Also
+    --------
+    barycenter : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> b = mm.barycenter([[0, 1, 4], [8, 0, 3]], n_points=3, rng=0)
+    >>> len(b.space), [plan.shape for plan in b.plans]
+    (3, [(3, 3), (3, 3)])
     """
 
     space: MetricMeasureSpace

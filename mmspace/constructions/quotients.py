@@ -55,15 +55,15 @@ def quotient(
         One point a class. Its `nodes` are the distinct labels: sorted if they can be, else as they first appear. Each
         class is shown as one of its points, and new points are those of X. If X has only indices, so has the quotient.
 
-    Notes
-    -----
-    With g classes of several points among k, the first distance takes O(g^2 k) time and O(g k) memory. Where X is
-    not known to obey the triangle inequality, g is k.
-
     See Also
     --------
     MetricMeasureSpace.pushforward : Move the mass, and keep the metric.
     quantize : A few points that stand for the space.
+
+    Notes
+    -----
+    With g classes of several points among k, the first distance takes O(g^2 k) time and O(g k) memory. Where X is
+    not known to obey the triangle inequality, g is k.
 
     References
     ----------

@@ -32,6 +32,17 @@ class OptimalTransport:
         The distance, rooted.
     plan : scipy.sparse.csr_array of shape (n, n)
         The mass that goes from each point to each. Its rows sum to the first measure, and its columns to the second.
+
+    See Also
+    --------
+    wasserstein : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.wasserstein([0, 2], [1, 0], [1, 1], p=1)
+    >>> r.value, r.plan.toarray()[0]
+    (1.0, array([0.5, 0.5]))
     """
 
     value: float

@@ -244,6 +244,7 @@ def time_constant(
     Returns
     -------
     TimeConstant
+        The estimate, and its standard error.
 
     See Also
     --------
@@ -278,8 +279,12 @@ def limit_shape(
         The law of an edge's time, as in `FirstPassage`.
     directions : array-like of shape (m, dim), optional
         Where to measure its radius; by default, along 64 directions in the plane.
-    distance, n_repeats, rng
-        As in `time_constant`.
+    distance : int
+        The farthest distance, in steps of the lattice, as in `time_constant`.
+    n_repeats : int
+        The independent environments, at least 2.
+    rng : int, Generator or None
+        The seed.
 
     Returns
     -------

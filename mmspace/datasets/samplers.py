@@ -17,6 +17,17 @@ class SwissRoll(NamedTuple):
         On the roll.
     flat : ndarray of shape (n, 2)
         Arc length along the spiral, and height.
+
+    See Also
+    --------
+    swiss_roll : It returns one.
+
+    Examples
+    --------
+    >>> from mmspace import datasets
+    >>> points, flat = datasets.swiss_roll(10, rng=0)
+    >>> points.shape, flat.shape
+    ((10, 3), (10, 2))
     """
 
     points: Array
@@ -44,6 +55,7 @@ def swiss_roll(n: int, rng: Seed = None, *, height: float = 21.0, noise: float =
     Returns
     -------
     SwissRoll
+        The named tuple ``(points, flat)``: on the roll, and on the unrolled sheet.
 
     See Also
     --------
@@ -84,6 +96,7 @@ def nonuniform_circle(n: int, rng: Seed = None, *, amplitude: float = 0.6, n_mod
     Returns
     -------
     ndarray of shape (n, 2)
+        The cosine and the sine of each point's angle.
 
     See Also
     --------
@@ -119,6 +132,7 @@ def uniform_sphere(n: int, rng: Seed = None, *, dim: int = 2) -> Array:
     Returns
     -------
     ndarray of shape (n, dim + 1)
+        One unit vector a row.
 
     See Also
     --------

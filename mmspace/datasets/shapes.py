@@ -31,6 +31,7 @@ def uniform_on(
     Returns
     -------
     ndarray of shape (n, d)
+        One point a row.
 
     See Also
     --------
@@ -68,6 +69,7 @@ def heart(n: int, rng: Seed = None) -> Array:
     Returns
     -------
     ndarray of shape (n, 2)
+        One point a row.
 
     See Also
     --------
@@ -100,6 +102,7 @@ def random_isometry(n_in: int, n_out: int | None = None, rng: Seed = None) -> Ar
     Returns
     -------
     ndarray of shape (n_in, n_out)
+        The matrix Q, whose rows are orthonormal.
 
     See Also
     --------

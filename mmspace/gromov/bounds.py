@@ -146,14 +146,24 @@ class MemoliBounds:
 
     Attributes
     ----------
-    size
+    size : float
         The difference between the p-means of the two spaces' distances.
-    first
+    first : float
         W_p between the laws of the eccentricity, the p-mean of a point's distances.
-    second
+    second : float
         W_p between the laws of the distance between two independent points.
-    third
+    third : float
         The cheapest coupling, when a pair costs W_p between the laws of its points' distances.
+
+    See Also
+    --------
+    memoli_bounds : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.memoli_bounds([0, 1], [0, 3], p=1).third
+    1.0
     """
 
     size: float

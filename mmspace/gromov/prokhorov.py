@@ -39,6 +39,17 @@ class GromovHausdorffProkhorov:
         True for each related pair. Every point is in one.
     plan : scipy.sparse.csr_array of shape (n, m)
         A coupling of the two measures.
+
+    See Also
+    --------
+    gromov_hausdorff_prokhorov : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.gromov_hausdorff_prokhorov([0, 1], [0, 4])
+    >>> r.lower, r.upper, r.plan.shape
+    (1.5, 1.5, (2, 2))
     """
 
     lower: float

@@ -202,6 +202,11 @@ class Matching:
         ndarray of shape (k, e)
             Their images. Unless Y is Euclidean or kernel-induced, these are points of its sample.
 
+        See Also
+        --------
+        Matching.g : The map back.
+        Matching.match : The point of Y that is nearest to each image.
+
         Examples
         --------
         >>> import mmspace as mm
@@ -226,6 +231,10 @@ class Matching:
         ndarray of shape (k, d)
             Their images. Unless X is Euclidean or kernel-induced, these are points of its sample.
 
+        See Also
+        --------
+        Matching.f : The map from X to Y.
+
         Examples
         --------
         >>> import mmspace as mm
@@ -249,6 +258,10 @@ class Matching:
         ndarray of int, of shape (k,)
             Positions in Y. Massless points are never chosen.
 
+        See Also
+        --------
+        Matching.f : The images themselves.
+
         Examples
         --------
         >>> import mmspace as mm
@@ -265,6 +278,10 @@ class Matching:
         -------
         Matching
             With the spaces, and `f` and `g`, exchanged.
+
+        See Also
+        --------
+        Matching.g : The map from Y to X alone.
 
         Examples
         --------
@@ -291,6 +308,10 @@ class Matching:
         float
             The mean distance from x to g(f(x)). It is a straight-line distance in the user's own units if X is
             Euclidean or kernel-induced, and under the metric of X otherwise.
+
+        See Also
+        --------
+        cycle_loss : For index maps, in both directions.
 
         Examples
         --------
@@ -329,6 +350,10 @@ class Matching:
         -------
         Terms
             The objective and its parts.
+
+        See Also
+        --------
+        gmmd_loss : The objective of any given images.
 
         Examples
         --------

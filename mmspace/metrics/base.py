@@ -1,7 +1,6 @@
 """The metric interface."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,11 @@ from mmspace.metrics.readers import Reader, read_dense
 class Metric(ABC):
     """The parameters of a way to measure distances. A subclass writes `fit`.
 
+    See Also
+    --------
+    Operator : What `fit` returns.
+    mmspace.testing.check_metric : Search for points on which a metric breaks an axiom.
+
     Examples
     --------
     >>> import mmspace as mm
@@ -35,14 +39,46 @@ class Metric(ABC):
 
     @abstractmethod
     def fit(self, points: Array) -> "Operator":
-        """Learn the metric on a checked, read-only (n, d) float64 array."""
+        """Learn the metric on a sample.
+
+        Parameters
+        ----------
+        points : ndarray of shape (n, d)
+            The points as `read` gives them: by default a checked, read-only float64 array.
+
+        Returns
+        -------
+        Operator
+            The fitted metric, which answers for the distances.
+        """
 
     def for_resample(self) -> "Metric | None":
-        """The metric to learn on a part of the sample, or None if the fitted one is simply restricted."""
+        """Say how to measure a part of the sample.
+
+        Returns
+        -------
+        Metric or None
+            The metric to learn on that part, or None if the fitted one is simply restricted.
+        """
         return self
 
-    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
-        """A reader for points like the user's, and those points as `fit` takes them."""
+    def read(self, name: str, data: object) -> tuple[Reader, Rows]:
+        """Check the user's points. By default they must be dense rows of numbers.
+
+        Parameters
+        ----------
+        name : str
+            What error messages call the data.
+        data : array-like of shape (n, d), or whatever else the metric measures
+            The points, as the user gave them.
+
+        Returns
+        -------
+        reader : Reader
+            It reads new points that are like these.
+        points : ndarray of shape (n, d), or Items
+            The points as `fit` takes them.
+        """
         return read_dense(name, data)
 
 
@@ -50,6 +86,30 @@ class Operator(ABC):
     """A metric fitted to n points. It answers in its own `unit`, and only `block` is required.
 
     Methods may be called from several threads at once.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n, d)
+        The sample, as `Metric.fit` received it.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n, d)
+        The sample.
+    indices : ndarray of shape (n,)
+        The positions from 0 to n - 1.
+
+    See Also
+    --------
+    Metric : Its `fit` returns one, and its example writes a subclass.
+    MetricMeasureSpace.distances : The answers as plain numbers.
+
+    Examples
+    --------
+    >>> import numpy as np, mmspace as mm
+    >>> operator = mm.MetricMeasureSpace([0, 1, 5]).operator
+    >>> operator.unit.convert(operator.block(np.array([0]), operator.indices))
+    array([[0., 1., 5.]])
     """
 
     unit = Unit()
@@ -70,16 +130,54 @@ class Operator(ABC):
 
     @abstractmethod
     def block(self, rows: Array, cols: Array) -> Array:
-        """A new float64 array of the distances between the points at two arrays of indices."""
+        """Measure between points of the sample.
+
+        Parameters
+        ----------
+        rows : ndarray of int, shape (r,)
+            The positions of the points to measure from.
+        cols : ndarray of int, shape (c,)
+            The positions of the points to measure to.
+
+        Returns
+        -------
+        ndarray of shape (r, c)
+            The distances in `unit`, as a new float64 array.
+        """
 
     def block_to(self, new_points: Rows, cols: Array) -> Array:
-        """The distances from new points. By default only the sample's own points are known."""
+        """Measure from new points. By default only the sample's own points are known.
+
+        Parameters
+        ----------
+        new_points : ndarray of shape (m, d)
+            Points of the same kind as `points`.
+        cols : ndarray of int, shape (c,)
+            The positions of the points to measure to.
+
+        Returns
+        -------
+        ndarray of shape (m, c)
+            The distances in `unit`.
+        """
         return self.block(locate(self, new_points), cols)
 
     def nearest(self, centers: Array, new_points: Rows | None = None) -> tuple[Array, Array]:
-        """For each point, or each new one, the position of its nearest centre and the distance to it.
+        """Find the nearest centre of each point. Of centres that tie, the first wins.
 
-        Of centres that tie, the first wins.
+        Parameters
+        ----------
+        centers : ndarray of int, shape (k,)
+            The positions of the centres.
+        new_points : ndarray of shape (m, d), optional
+            The points to assign. By default, those of the sample.
+
+        Returns
+        -------
+        labels : ndarray of int, shape (m,)
+            The place in `centers` of each point's nearest one.
+        distances : ndarray of shape (m,)
+            The distance to it, in `unit`.
         """
         queries = self.indices if new_points is None else new_points
 
@@ -96,7 +194,18 @@ class Operator(ABC):
         return np.concatenate(labels), np.concatenate(distances)
 
     def matrix_of(self, kept: Array) -> Array:
-        """A new array of the distances among the points at `kept`, symmetric to the bit."""
+        """Measure among some points of the sample.
+
+        Parameters
+        ----------
+        kept : ndarray of int, shape (k,)
+            Their positions.
+
+        Returns
+        -------
+        ndarray of shape (k, k)
+            The distances in `unit`, as a new array that is symmetric to the bit.
+        """
         out = np.empty((len(kept), len(kept)))
 
         def fill(rows: slice) -> None:
@@ -109,23 +218,52 @@ class Operator(ABC):
         return out
 
     def coordinates(self) -> Array:
-        """A new array of points whose Euclidean distances equal, or else approximate, these."""
+        """Place the sample in a Euclidean space.
+
+        Returns
+        -------
+        ndarray of shape (n, e)
+            A new array of points whose Euclidean distances equal, or else approximate, those of `block`.
+        """
         return embedding_of(self).coordinates.copy()
 
     @remembered
     def copies(self) -> Merged:
-        """The groups of points that the metric cannot tell apart, in an order that does not depend on the points'."""
+        """Group the points that the metric cannot tell apart, in an order that does not depend on the points'.
+
+        Returns
+        -------
+        Merged
+            Its `first` holds the position of one point of each group, and its `inverse` the group of each point.
+        """
         return self._find_copies()
 
     def _find_copies(self) -> Merged:
         return copies_by_distances(self.block, merge_copies(self.points), obeys_triangle=self.obeys_triangle)
 
     def form(self) -> Form:
-        """The formula, the graph or the matrix that gives the distances, if solvers may use it."""
+        """Tell solvers what gives the distances, if they may use it.
+
+        Returns
+        -------
+        Ambient, GraphForm, Table or None
+            The formula, the graph or the matrix. By default there is none.
+        """
         return None
 
     def geodesic(self, i: int, j: int) -> tuple[Array, Rows] | None:
-        """The indices (-1 outside the sample) and the points of a shortest path, if there is a graph."""
+        """Find a shortest path, if there is a graph.
+
+        Parameters
+        ----------
+        i, j : int
+            The positions of its ends.
+
+        Returns
+        -------
+        tuple of ndarray of shapes (k,) and (k, d), or None
+            The positions of its steps, with -1 outside the sample, and their points. None if there is no graph.
+        """
         return None
 
 

@@ -1,7 +1,6 @@
 """Diffusion distances and Laplacian eigenmaps."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -139,7 +138,7 @@ class Diffusion(Learned):
     def for_resample(self) -> Metric | None:
         return super().for_resample() if self.masses is None else None
 
-    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+    def read(self, name: str, data: object) -> tuple[Reader, Rows]:
         return super().read(name, data) if self.kernel is None else read_dense(name, data)
 
     def fit(self, points: Array) -> DiffusionOperator:

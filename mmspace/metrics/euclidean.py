@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,21 @@ from mmspace.metrics.sparse_rows import SparseOperator
 
 @dataclass(frozen=True)
 class Euclidean(Metric):
-    """The straight-line distance. It keeps its relative accuracy at any offset and in any unit."""
+    """The straight-line distance. It keeps its relative accuracy at any offset and in any unit.
 
-    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+    See Also
+    --------
+    KernelInduced : A distance that does not depend on the points' unit.
+    Isomap, Fermat, Diffusion : Distances that follow the shape of the sample.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> mm.MetricMeasureSpace([[0, 0], [3, 4]], metric=mm.Euclidean()).distances([0])
+    array([[0., 5.]])
+    """
+
+    def read(self, name: str, data: object) -> tuple[Reader, Rows]:
         return read_vectors(name, data)
 
     def fit(self, points: Rows) -> Operator:

@@ -74,6 +74,18 @@ class FirstPassage(Metric):
         self.environment(1)
 
     def environment(self, dim: int) -> Environment:
+        """Give every edge of a lattice its time. A law whose edges of no time percolate there is refused.
+
+        Parameters
+        ----------
+        dim : int
+            The dimension of the lattice.
+
+        Returns
+        -------
+        Environment
+            The times, which depend on the seed and the edge alone.
+        """
         quantile = _quantile(self.passage_times)
         critical = _CRITICAL.get(dim, 1 / (2 * dim - 1))
         try:

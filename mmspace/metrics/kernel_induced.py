@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -25,9 +24,14 @@ class KernelInduced(Metric):
 
     Parameters
     ----------
-    kernel
+    kernel : Kernel or callable, optional
         The default is `MultiscaleGaussian`, whose bandwidth follows the sample, so that the distances do
         not depend on the points' unit.
+
+    See Also
+    --------
+    Gaussian, Laplace, MultiscaleGaussian : Kernels to give it.
+    gmmd : It takes bare points under this metric.
 
     Examples
     --------
@@ -41,7 +45,7 @@ class KernelInduced(Metric):
     def __post_init__(self) -> None:
         kernel_or_default(self.kernel)
 
-    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+    def read(self, name: str, data: object) -> tuple[Reader, Rows]:
         return (read_vectors if isinstance(self.kernel, RadialKernel | None) else read_dense)(name, data)
 
     def fit(self, points: Rows) -> Operator:

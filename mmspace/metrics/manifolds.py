@@ -19,23 +19,96 @@ class Manifold(Metric):
 
     @abstractmethod
     def canonical(self, points: Array) -> Array:
-        """The points in their standard form, or an error if one is off the manifold."""
+        """Put points in their standard form, or raise a ValueError if one is off the manifold.
+
+        Parameters
+        ----------
+        points : ndarray of shape (n, d)
+            One point a row.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+            The same points: as unit vectors on a sphere, and within one period on a torus.
+        """
 
     @abstractmethod
-    def distance(self, x: Array, y: Array) -> Array: ...
+    def distance(self, x: Array, y: Array) -> Array:
+        """Measure the short geodesic from x to y.
+
+        Parameters
+        ----------
+        x, y : ndarray of shape (..., d)
+            Points in their `canonical` form.
+
+        Returns
+        -------
+        ndarray of shape (...)
+            The length for each pair.
+        """
 
     @abstractmethod
     def between(self, x: Array, y: Array, share: float) -> Array:
-        """A point along the short geodesic from x to y."""
+        """Find a point along the short geodesic from x to y.
+
+        Parameters
+        ----------
+        x, y : ndarray of shape (..., d)
+            Points in their `canonical` form.
+        share : float
+            From 0 at x to 1 at y. On a sphere it is a share of the chord.
+
+        Returns
+        -------
+        ndarray of shape (..., d)
+            The point for each pair.
+        """
 
     @abstractmethod
     def grid(self, n: int, columns: int) -> Array:
-        """About n evenly spread points. On a curve, exactly n, in order."""
+        """Spread points evenly over the manifold.
+
+        Parameters
+        ----------
+        n : int
+            About how many. On a curve there are exactly n, in order.
+        columns : int
+            The number of coordinates of a point.
+
+        Returns
+        -------
+        ndarray of shape (about n, columns)
+            One point a row.
+        """
 
     @abstractmethod
-    def volume(self, columns: int) -> float: ...
+    def volume(self, columns: int) -> float:
+        """Measure the whole manifold.
+
+        Parameters
+        ----------
+        columns : int
+            The number of coordinates of a point.
+
+        Returns
+        -------
+        float
+            Its length, area or volume.
+        """
 
     def dimension(self, columns: int) -> int:
+        """Give the manifold's own dimension.
+
+        Parameters
+        ----------
+        columns : int
+            The number of coordinates of a point.
+
+        Returns
+        -------
+        int
+            One less than `columns` on a sphere, and otherwise the same.
+        """
         return columns
 
     def fit(self, points: Array) -> "ManifoldOperator":

@@ -25,6 +25,17 @@ class TriangleDefect(NamedTuple):
         ``d(i, k) - d(i, j) - d(j, k)``, which is 0 for a metric.
     points : tuple of three ints
         The positions (i, j, k), so the shortcut goes through the middle one. For a metric they are (0, 0, 0).
+
+    See Also
+    --------
+    MetricMeasureSpace.triangle_defect : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> value, points = mm.MetricMeasureSpace([0, 1, 3], "sqeuclidean").triangle_defect()
+    >>> value, points
+    (4.0, (0, 1, 2))
     """
 
     value: float

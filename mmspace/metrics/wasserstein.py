@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -38,19 +37,26 @@ class Wasserstein(Metric):
 
     Parameters
     ----------
-    ground
-        A `MetricMeasureSpace`. Its own weights play no part.
-    p
-        At least 1.
-    regularization
+    ground : MetricMeasureSpace
+        The space that the measures lie on. Its own weights play no part.
+    p : float, default 2
+        The exponent, at least 1.
+    regularization : float, default 0
         If positive, the distance is the p-th root of the debiased Sinkhorn divergence with this weight, in ground
         distances to the power p. That need not obey the triangle inequality.
-
-    Attributes
-    ----------
-    quantization_error
+    quantization_error : float, optional
         Set by `MetricMeasureSpace.from_samples`: the largest distance from a sample to the measure that stands for
         it. Each distance is within twice that of the one between the samples themselves.
+
+    See Also
+    --------
+    wasserstein : The distance between two measures, with its coupling.
+    MetricMeasureSpace.from_samples : A space of measures, from samples of points.
+    wasserstein_kmeans : Barycentres of such a space.
+
+    References
+    ----------
+    G. Peyré and M. Cuturi, Computational Optimal Transport (2019).
 
     Examples
     --------
@@ -78,7 +84,7 @@ class Wasserstein(Metric):
     def for_resample(self) -> None:
         return None
 
-    def read(self, name: str, data: Any) -> tuple[Reader, Rows]:
+    def read(self, name: str, data: object) -> tuple[Reader, Rows]:
         if sparse.issparse(data := plain(data)):
             reader = Masses(self.ground)
         else:

@@ -242,7 +242,7 @@ def matching(
 
     See Also
     --------
-    overlay : f(X) and Y in one panel.
+    overlay : One panel for f(X) and Y.
     history : How training went.
 
     Examples

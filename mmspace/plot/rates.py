@@ -36,6 +36,7 @@ def study(s: Study, ax: "Axes | None" = None, label: str = "mean", *, slope: flo
     Returns
     -------
     matplotlib.axes.Axes
+        What was drawn on.
 
     See Also
     --------

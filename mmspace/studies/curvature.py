@@ -29,6 +29,13 @@ class Curvature:
     See Also
     --------
     fermat_curvature : It returns one.
+
+    Examples
+    --------
+    >>> from mmspace import studies
+    >>> r = studies.fermat_curvature(lambda x: x[:, 1], [[0, 1]], alpha=3)
+    >>> round(r.value, 6), r.point
+    (-1.0, array([0., 1.]))
     """
 
     is_nonpositive: bool

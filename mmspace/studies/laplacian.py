@@ -23,7 +23,7 @@ def smoothed_laplacian(
     points : array-like of shape (n, d)
         The sample X.
     function : callable
-        phi, from an (m, d) array to m values.
+        The function phi, from an (m, d) array to m values.
     at : array-like of shape (m, d)
         Where to estimate.
     eps : float
@@ -32,6 +32,7 @@ def smoothed_laplacian(
     Returns
     -------
     ndarray of shape (m,)
+        The estimate at each point of `at`.
 
     See Also
     --------

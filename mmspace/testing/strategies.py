@@ -80,6 +80,7 @@ def point_sets(draw: st.DrawFn, min_size: int = 1, max_size: int = 5, dim: int |
     Returns
     -------
     strategy of ndarray of shape (n, dim)
+        It draws arrays with one point a row.
 
     See Also
     --------
@@ -129,6 +130,7 @@ def spaces(
     Returns
     -------
     strategy of MetricMeasureSpace
+        It draws spaces of `min_size` to `max_size` points.
 
     See Also
     --------
@@ -167,6 +169,7 @@ def measures(draw: st.DrawFn, space: Space | int, *, full_support: bool = False)
     Returns
     -------
     strategy of ndarray of shape (n,)
+        It draws masses that sum to 1.
 
     See Also
     --------
@@ -201,6 +204,7 @@ def maps(X: SpaceLike, Y: SpaceLike) -> st.SearchStrategy[Array]:
     Returns
     -------
     strategy of int ndarray of shape (n,)
+        It draws the position in Y of each point's image.
 
     See Also
     --------
@@ -247,6 +251,7 @@ def isometric_copies(draw: st.DrawFn, space: SpaceLike) -> Space:
     Returns
     -------
     strategy of MetricMeasureSpace
+        It draws copies, with the masses that their points had.
 
     See Also
     --------
@@ -278,6 +283,7 @@ def perturbations(draw: st.DrawFn, space: SpaceLike, eps: float) -> Space:
     Returns
     -------
     strategy of MetricMeasureSpace
+        It draws spaces whose points are in the order of the given one's.
 
     See Also
     --------

@@ -160,8 +160,9 @@ def wasserstein_kmeans(
     tol : float, default 1e-3
         The share of its cost that a cluster must gain to be worked on again.
     rng : int or numpy.random.Generator, optional
+        The seed. One seed gives one answer on any number of threads, unless time runs out.
     progress : bool, optional
-        As in `kmeans`.
+        Whether to show a bar. By default, long work shows one in terminals and notebooks.
 
     Returns
     -------

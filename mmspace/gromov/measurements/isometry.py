@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import TIE, Array
 from mmspace._runtime.units import Unit
 from mmspace.gromov.costs import mismatch
+from mmspace.gromov.measurements.distortion import IndexMap
 from mmspace.gromov.measurements.gap import measure_gap
 from mmspace.metrics.euclidean import Euclidean
 from mmspace.metrics.measures import Masses
 from mmspace.metrics.readers import Coordinates, Indices, Objects, SparseCoordinates
 from mmspace.metrics.sets import distances_to_set, finder_of, strips
-from mmspace.space import MetricMeasureSpace, as_index_map, as_new_points, as_space
+from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_new_points, as_space
 from mmspace.transport.exact import Plan
 
 
@@ -121,16 +122,31 @@ class Isometry:
 
     Attributes
     ----------
-    h
+    h : ndarray of shape (n,)
         The map, as an index array.
-    scale
+    scale : float
         What the distances of X were multiplied by.
-    stretch, shrinkage
+    distortion : float
+        The largest ``|scale d(x, x') - d(h x, h x')|``.
+    stretch, shrinkage : float
         The most that h lengthens a distance, and the most that it shortens one.
-    worst_pair
+    worst_pair : tuple of two ints
         Two points of X that attain `distortion`.
-    covering_radius, farthest
-        The largest distance from a point of Y to the image, and that point.
+    covering_radius : float
+        The largest distance from a point of Y to the image.
+    farthest : int
+        The position of that point.
+
+    See Also
+    --------
+    check_isometry : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.check_isometry([0, 1, 3], [0, 2, 3], h=[0, 1, 2])
+    >>> r.stretch, r.shrinkage, r.covering_radius
+    (1.0, 1.0, 0.0)
     """
 
     h: Array = field(repr=False)
@@ -172,7 +188,18 @@ class Isometry:
         )
 
     def is_isometry(self, eps: float) -> bool:
-        """Whether h is an eps-isometry: both defects are strictly below `eps`."""
+        """Whether h is an eps-isometry: both defects are strictly below `eps`.
+
+        Parameters
+        ----------
+        eps : float
+            The tolerance, at least 0, in the distances of Y.
+
+        Returns
+        -------
+        bool
+            Whether `epsilon` is below `eps`. The measures play no part.
+        """
         return self.epsilon < check_number("eps", eps, 0)
 
     @cached_property
@@ -190,22 +217,39 @@ class Isometry:
         return self._gap[1]
 
 
-def check_isometry(X: Any, Y: Any, h: Any = None, *, rescale: bool = False, p: float = 1) -> Isometry:
+def check_isometry(
+    X: SpaceLike, Y: SpaceLike, h: IndexMap | None = None, *, rescale: bool = False, p: float = 1
+) -> Isometry:
     """Measure the distortion ``max |d(x, x') - d(h x, h x')|``, the covering radius and the measure gap of a map.
 
     The first two take O(n) memory.
 
     Parameters
     ----------
-    X, Y
-        Spaces, or bare points under the Euclidean metric.
-    h
+    X, Y : SpaceLike
+        Spaces of n and m points, graphs, meshes, or bare points under the Euclidean metric.
+    h : array-like of shape (n,), or mapping, optional
         The index in Y of each point's image. By default it is the nearest point by coordinates, or the one
-        with the same label in spaces that have none.
-    rescale
+        with the same label in spaces that have none. A mapping goes from labels to labels.
+    rescale : bool, default False
         Whether to multiply the distances of X by the scale of least distortion.
-    p
-        The exponent of the Wasserstein distance.
+    p : float, default 1
+        The exponent of the Wasserstein distance, at least 1.
+
+    Returns
+    -------
+    Isometry
+        The three defects, and the points that attain the first two.
+
+    See Also
+    --------
+    check_convergence : The same for a sequence of spaces and its limit.
+    distortion : The mean change of distances.
+    gromov_hausdorff : A search for the best maps.
+
+    References
+    ----------
+    Groisman, Jonckheere, Serres and Sued, "k-means with learned metrics", 2026.
 
     Examples
     --------
@@ -244,10 +288,23 @@ class Convergence:
 
     Attributes
     ----------
-    sizes, epsilons, measure_gaps
-        One entry a space. The sequence converges if the last two tend to 0.
-    checks
+    sizes : ndarray of shape (k,)
+        The number of points of each space.
+    epsilons, measure_gaps : ndarray of shape (k,)
+        Each map's `Isometry.epsilon` and `Isometry.measure_gap`. The sequence converges if both tend to 0.
+    checks : list of Isometry
         Each space's `Isometry`.
+
+    See Also
+    --------
+    check_convergence : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> c = mm.check_convergence([[0], [0, 4], [0, 1, 4]], limit=[0, 1, 4])
+    >>> c.sizes, c.epsilons
+    (array([1, 2, 3]), array([4., 1., 0.]))
     """
 
     sizes: Array
@@ -256,19 +313,57 @@ class Convergence:
     checks: list[Isometry] = field(repr=False)
 
     def within(self, eps: float) -> Array:
-        """For each space, whether its map is an eps-isometry with a measure gap below `eps`."""
+        """For each space, whether its map is an eps-isometry with a measure gap below `eps`.
+
+        Parameters
+        ----------
+        eps : float
+            The tolerance, at least 0, in the distances of the limit.
+
+        Returns
+        -------
+        ndarray of bool, shape (k,)
+            Whether both `epsilons` and `measure_gaps` are strictly below `eps`.
+        """
         return np.maximum(self.epsilons, self.measure_gaps) < check_number("eps", eps, 0)
 
 
 def check_convergence(
-    spaces: Iterable[Any],
-    limit: Any,
-    maps: Sequence[Any] | None = None,
+    spaces: Iterable[SpaceLike],
+    limit: SpaceLike,
+    maps: Sequence[IndexMap | None] | None = None,
     *,
     rescale: bool = False,
     p: float = 1,
 ) -> Convergence:
     """`check_isometry` from each of `spaces` to `limit`, by the index arrays `maps` or by coordinates.
+
+    Parameters
+    ----------
+    spaces : iterable of SpaceLike
+        A sequence of k spaces.
+    limit : SpaceLike
+        The space that they should tend to.
+    maps : sequence of k index maps, optional
+        For each space, the index in `limit` of each point's image. By default, as for `h` in `check_isometry`.
+    rescale : bool, default False
+        Whether to multiply each space's distances by the scale of least distortion.
+    p : float, default 1
+        The exponent of the Wasserstein distance, at least 1.
+
+    Returns
+    -------
+    Convergence
+        The defects of each map.
+
+    See Also
+    --------
+    check_isometry : One space and one map.
+    mmspace.studies.convergence : The rate at which a quantity falls with the size of a sample.
+
+    References
+    ----------
+    Groisman, Jonckheere, Serres and Sued, "k-means with learned metrics", 2026.
 
     Examples
     --------

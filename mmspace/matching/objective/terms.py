@@ -31,7 +31,9 @@ _TINY = 1e-30
 
 @dataclass(frozen=True)
 class Tables:
-    """The objective that the tables of Zhang et al. (2021) report, in place of their Definition 10:
+    """The objective that the tables of Zhang et al. (2021) report, in place of their Definition 10.
+
+    It is
 
         MMD_X**2 + MMD_Y**2 + weight * (Delta_X + Delta_Y + 2 Delta_XY).
 

@@ -67,6 +67,17 @@ class Geodesic:
         Its steps as points.
     length : float
         The distance between its ends.
+
+    See Also
+    --------
+    MetricMeasureSpace.geodesic : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> path = mm.MetricMeasureSpace([0, 1, 3], mm.Fermat(2)).geodesic(0, 2)
+    >>> path.indices, path.points.ravel()
+    (array([0, 1, 2]), array([0., 1., 3.]))
     """
 
     indices: Array

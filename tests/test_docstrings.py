@@ -26,14 +26,10 @@ SECTIONS = {"GL06", "GL07", "GL08", "SS01"}  # A summary, then known sections in
 PARAMETERS = {"PR01", "PR02", "PR03", "PR04", "PR07", "PR10"}  # All and only, in order, typed and described.
 RETURNS = {"RT01", "RT03"}
 
-UNFINISHED = {"ConvergenceWarning", "Coupling", "GMMDAligner", "Geodesic", "GromovHausdorff", "Monge"}
-
 
 def public_objects(module_name):
     module = importlib.import_module(module_name)
-    objects = {
-        f"{module_name}.{name}": getattr(module, name) for name in module.__all__ if name not in UNFINISHED
-    }
+    objects = {f"{module_name}.{name}": getattr(module, name) for name in module.__all__}
     return {path: item for path, item in objects.items() if not inspect.ismodule(item)}
 
 

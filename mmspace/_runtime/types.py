@@ -20,4 +20,18 @@ TIE = 1e-12
 
 
 class ConvergenceWarning(UserWarning):
-    """A solver reached its limit of work before its stopping rule was met."""
+    """A solver reached its limit of work before its stopping rule was met.
+
+    See Also
+    --------
+    gromov_wasserstein, kmeans, gmmd : Solvers that have a `max_iter` or a `time_limit`.
+
+    Examples
+    --------
+    To make it an error:
+
+    >>> import warnings, mmspace as mm
+    >>> with warnings.catch_warnings(action="error", category=mm.ConvergenceWarning):
+    ...     mm.gromov_hausdorff([0, 1, 2], [0, 2], time_limit=600).value
+    0.5
+    """

@@ -8,7 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mmspace._runtime.checks import as_pair
 from mmspace._runtime.types import Array
+from mmspace.alignment.solve import KnownFeatures, KnownLabels, KnownPairs
 from mmspace.estimators.inputs import RandomState, seed_of, space_of, validated
+from mmspace.matching.options import Kernels, MapClasses, Penalty
 from mmspace.matching.solve import gmmd
 from mmspace.matching.training.run import TOL
 from mmspace.metrics.choose import MetricLike
@@ -25,12 +27,30 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         The second data set. Or leave it out, and pass it to `fit` as y.
     metric : Metric, str, callable or a pair of them, optional
         One metric, or one for each data set. The default is `KernelInduced`.
-    pairs, labels, features, partial
-        What is known of the two data sets, as in `mmspace.align`. `fit` takes the first three too, in their place.
+    pairs : array-like of shape (k, 2), or mapping, optional
+        Known partners, as in `mmspace.align`.
+    labels : pair of array-like of shapes (n,) and (m,), optional
+        Known labels, as in `mmspace.align`.
+    features : pair of array-like of shapes (n, c) and (m, c), optional
+        Columns in which partners are alike, as in `mmspace.align`.
+    partial : bool, default False
+        Whether either data set may have parts that the other lacks.
     normalize : bool, default True
         Whether to scale both spaces to diameter 1, for metrics that depend on the units.
-    penalty, kernel, maps, n_init, max_iter, tol, device
-        As in `mmspace.gmmd`.
+    penalty : float or pair of floats, optional
+        The weight of the MMDs, as in `mmspace.gmmd`.
+    kernel : Kernel, callable, or a pair of them, optional
+        The MMDs' kernel, as in `mmspace.gmmd`.
+    maps : {"mlp", "affine", "linear", "orthogonal"}, an instance of one, or a pair, default "mlp"
+        The class of the two maps.
+    n_init : int, default 4
+        How many starts are tried briefly. The best is trained to the end.
+    max_iter : int, default 10000
+        The most steps from one start.
+    tol : float, default 5e-3
+        The gain below which training slows and stops, as in `mmspace.gmmd`.
+    device : {"cpu", "cuda"}, optional
+        Where to train.
     random_state : int, RandomState or Generator, optional
         As in scikit-learn.
 
@@ -63,14 +83,14 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         target: SpaceLike | None = None,
         *,
         metric: MetricLike | tuple[MetricLike | None, MetricLike | None] | None = None,
-        pairs: Any = None,
-        labels: Any = None,
-        features: Any = None,
+        pairs: KnownPairs = None,
+        labels: KnownLabels = None,
+        features: KnownFeatures = None,
         partial: bool = False,
         normalize: bool = True,
-        penalty: Any = None,
-        kernel: Any = None,
-        maps: Any = "mlp",
+        penalty: Penalty = None,
+        kernel: Kernels = None,
+        maps: MapClasses = "mlp",
         n_init: int = 4,
         max_iter: int = 10_000,
         tol: float = TOL,
@@ -87,11 +107,32 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         X: SpaceLike,
         y: SpaceLike | None = None,
         *,
-        pairs: Any = None,
-        labels: Any = None,
-        features: Any = None,
+        pairs: KnownPairs = None,
+        labels: KnownLabels = None,
+        features: KnownFeatures = None,
     ) -> Self:
-        """Learn the maps between `X` and the target, or `y` if there is none, and return the estimator."""
+        """Learn the maps between `X` and the target.
+
+        If given here, `pairs`, `labels` and `features` take the place of the estimator's own.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or SpaceLike
+            The first data set.
+        y : array-like of shape (m, e), or SpaceLike, optional
+            The second data set. It is ignored if the estimator has a `target`.
+        pairs : array-like of shape (k, 2), or mapping, optional
+            Known partners, as in `mmspace.align`.
+        labels : pair of array-like of shapes (n,) and (m,), optional
+            Known labels, as in `mmspace.align`.
+        features : pair of array-like of shapes (n, c) and (m, c), optional
+            Columns in which partners are alike, as in `mmspace.align`.
+
+        Returns
+        -------
+        GMMDAligner
+            The estimator itself.
+        """
         X = validated(self, X, as_pair("metric", self.metric)[0], reset=True)
         target = y if self.target is None else self.target
         if target is None:
@@ -128,23 +169,70 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return validated(self, X, as_pair("metric", self.metric)[0], reset=False)
 
     def transform(self, X: SpaceLike) -> Array:
-        """The images of points, in the target's coordinates."""
+        """Carry points into the target's space.
+
+        Parameters
+        ----------
+        X : array-like of shape (k, d), or SpaceLike
+            Points like those of the first data set.
+
+        Returns
+        -------
+        ndarray of shape (k, e)
+            Their images, in the target's coordinates.
+        """
         X = self._checked(X)
         return self.matching_.f(X)
 
     def inverse_transform(self, Y: Any) -> Array:
-        """The images of points of the target."""
+        """Carry points of the target's space back.
+
+        Parameters
+        ----------
+        Y : array-like of shape (k, e), or SpaceLike
+            Points like those of the target, or the output of `transform`.
+
+        Returns
+        -------
+        ndarray of shape (k, d)
+            Their images, in the coordinates of the first data set.
+        """
         check_is_fitted(self)
         if hasattr(Y, "columns") and set(Y.columns) == set(names := self.get_feature_names_out()):
             Y = Y[list(names)].to_numpy()
         return self.matching_.g(Y)
 
     def predict(self, X: SpaceLike) -> Array:
-        """The row of the target that each point matches."""
+        """Match points with rows of the target.
+
+        Parameters
+        ----------
+        X : array-like of shape (k, d), or SpaceLike
+            Points like those of the first data set.
+
+        Returns
+        -------
+        ndarray of int, shape (k,)
+            The row that is nearest to each point's image.
+        """
         X = self._checked(X)
         return self.matching_.match(X)
 
     def score(self, X: SpaceLike, y: SpaceLike | None = None) -> float:
-        """Minus the objective on new points: against the target, or against y if that held it."""
+        """Score the maps on new points.
+
+        Parameters
+        ----------
+        X : array-like of shape (k, d), or SpaceLike
+            Points like those of the first data set.
+        y : array-like of shape (l, e), or SpaceLike, optional
+            Points like those of the second data set; by default the fitted ones. They are ignored if the estimator
+            has a `target`.
+
+        Returns
+        -------
+        float
+            Minus the objective, so that higher is better.
+        """
         X = self._checked(X)
         return -self.matching_.evaluate(X, y if self.target is None else None).value

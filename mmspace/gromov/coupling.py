@@ -28,17 +28,30 @@ class Coupling:
 
     Attributes
     ----------
-    value, lower
+    value, lower : float
         The objective of `plan`, rooted and without any entropy term, and a lower bound on its minimum.
-    is_exact
+    is_exact : bool
         Whether they meet.
-    converged
+    converged : bool
         Whether the descent met its stopping rule.
-    standard_error
+    standard_error : float or None
         None if `value` is exactly that of `plan`. Past 20,000 entries, or when time is short, `value` is an estimate
         from a sample of the pairs, and this is its standard error.
-    plan
-        The coupling, as a sparse (n, m) array of masses.
+    plan : scipy.sparse.csr_array of shape (n, m)
+        The coupling: the mass that goes from each point of X to each point of Y.
+    X, Y : MetricMeasureSpace
+        The two spaces.
+
+    See Also
+    --------
+    gromov_wasserstein, fused_gromov_wasserstein, unbalanced_gromov_wasserstein : They return one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.gromov_wasserstein([0, 1, 3], [7, 9, 10])
+    >>> r.value, r.barycentric_maps()[0].ravel()
+    (0.0, array([10.,  9.,  7.]))
     """
 
     value: float
@@ -71,6 +84,13 @@ class Coupling:
 
         A space that has no points of its own lends its `coordinates`. A point without mass follows its nearest
         neighbour.
+
+        Returns
+        -------
+        forward : ndarray of shape (n, e)
+            The images of the points of X, in the coordinates of Y.
+        backward : ndarray of shape (m, d)
+            The images of the points of Y, in the coordinates of X.
         """
         return _means(self.plan, self.X, self.Y), _means(self.plan.T, self.Y, self.X)
 

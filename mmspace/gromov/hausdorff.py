@@ -69,15 +69,26 @@ class GromovHausdorff:
 
     Attributes
     ----------
-    lower, upper
+    lower, upper : float
         The upper bound is half the largest of the distortions of f and g and their codistortion.
-    is_exact
+    is_exact : bool
         Whether the bounds meet.
-    is_attained
+    is_attained : bool
         Whether `upper` is that of f and g. Between near copies of over 20,000 points, or when time is short, it may be
         only a bound on theirs.
-    f, g
+    f, g : ndarray of int, of shapes (n,) and (m,)
         Index arrays, from X to Y and back.
+
+    See Also
+    --------
+    gromov_hausdorff : It returns one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.gromov_hausdorff([0, 1, 3], [7, 9, 10])
+    >>> r.value, r.f
+    (0.0, array([2, 1, 0]))
     """
 
     lower: float

@@ -34,12 +34,23 @@ class Monge:
 
     Attributes
     ----------
-    value, lower
+    value, lower : float
         Both are infinite if no such map exists. If none was found but none was ruled out, only `value` is.
-    is_exact
+    is_exact : bool
         Whether they meet.
-    f, g
+    f, g : ndarray of int, of shapes (n,) and (m,), or None
         Index arrays, or None where there is no map. `gromov_monge` has no g.
+
+    See Also
+    --------
+    gromov_monge, bgm : They return one.
+
+    Examples
+    --------
+    >>> import mmspace as mm
+    >>> r = mm.gromov_monge([0, 1, 3], [7, 9, 10])
+    >>> r.value, r.f, r.g
+    (0.0, array([2, 1, 0]), None)
     """
 
     value: float

@@ -229,7 +229,7 @@ class MetricMeasureSpace:
             The nodes' masses: in the graph's order, or a mapping from label to mass.
         length : str, callable or None
             The networkx edge attribute that holds lengths; 1 where an edge lacks it. None counts steps. A
-            function takes an edge's two nodes and its attributes, as in networkx.
+            function takes an edge's two nodes and its attributes, and sees parallel edges one at a time.
         connect : bool
             Whether to take a graph in several parts. Each part's best connected node is then joined to that of the
             largest part, by an edge twice as long as any other.
@@ -1003,12 +1003,22 @@ def as_masses(name: str, data: Any, X: MetricMeasureSpace) -> Array:
     return _weights(name, data, X.nodes if _may_have_labels(data) else range(len(X)), named=X.has_labels)
 
 
+def _is_node(data: Any, X: MetricMeasureSpace) -> bool:
+    """Whether `data` is a tuple that names one point, as (0, 1) does in a grid graph."""
+    return isinstance(data, tuple) and all(map(np.isscalar, data)) and data in _positions(X)
+
+
 def as_positions(name: str, data: Any, X: MetricMeasureSpace) -> Array:
     """Points of X that are named by positions, labels, a mask or a slice; or None for all."""
     data = list(data) if isinstance(data, set | frozenset) else plain(data)
     if hasattr(data, "iloc") and data.ndim == 1 and data.dtype == bool:
         data = in_order(name, data, X)
-    if X.has_labels and data is not None and not isinstance(data, slice) and holds_labels(data):
+    if (
+        X.has_labels
+        and data is not None
+        and not isinstance(data, slice)
+        and (holds_labels(data) or _is_node(data, X))
+    ):
         return look_up(name, data, _positions(X))
     return as_indices(name, data, len(X))
 
@@ -1021,12 +1031,16 @@ def as_some_points(name: str, data: Any, X: MetricMeasureSpace) -> Array:
 
 
 def as_index_map(name: str, h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    """A point of Y for each point of X. A mapping goes from labels to labels, as `Alignment.to_dict` does."""
+    """A point of Y for each point of X. A mapping or a Series goes from labels to labels."""
     if isinstance(h, Mapping):
         if missing := [node for node in X.nodes if node not in h]:
             raise ValueError(f"{name} has no image for the point {missing[0]!r}.")
         return look_up(name, [h[node] for node in X.nodes], _positions(Y))
-    image = as_some_points(name, in_order(name, h, X) if hasattr(h, "iloc") else h, Y)
+    if hasattr(h, "iloc"):
+        h = in_order(name, h, X)
+        if Y.has_labels and h.ndim == 1 and h.isin(Y.nodes).any():
+            return look_up(name, h.tolist(), _positions(Y))
+    image = as_some_points(name, h, Y)
     if len(image) != len(X):
         raise ValueError(f"{name} must hold one index for each of the {len(X)} points; got {len(image)}.")
     return image

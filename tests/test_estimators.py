@@ -128,3 +128,18 @@ def test_aligner_in_a_pipeline(rng):
     np.testing.assert_allclose(model.inverse_transform(y), x, atol=1e-6)
     assert model.predict(x[:2]).tolist() == [149, 148]
     assert model.score(x) > -1e-5
+
+
+@pytest.mark.parametrize(("sizes", "dim"), [((1000, 40), 10), ((1000, 25), 10), ((300, 8, 8), 2)])
+def test_a_small_far_cluster_gets_a_centre_before_a_blob_is_cut(sizes, dim, rng):
+    truth = np.repeat(range(len(sizes)), sizes)
+    x = rng.normal(size=(len(truth), dim)) + 30 * truth[:, None] * np.eye(1, dim)
+    assert adjusted_rand_score(truth, FrechetKMeans(len(sizes), random_state=0).fit_predict(x)) == 1
+
+
+def test_outliers_add_nothing_to_the_cost(rng):
+    x = rng.normal(size=(100, 2))
+    fitted = FrechetKMeans(2, outliers=0.2, random_state=0).fit(x)
+    assert fitted.cost_ == pytest.approx(
+        np.mean(fitted.transform(x).min(axis=1) ** 2 * (fitted.labels_ >= 0))
+    )

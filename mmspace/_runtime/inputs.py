@@ -54,11 +54,17 @@ def _position(index: Any, columns: Columns) -> str:
     return f"row {index[0]}, column {repr(columns[index[1]]) if columns else index[1]}"
 
 
+def _are_series(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(hasattr(row, "iloc") for row in data)
+
+
 def as_floats(name: str, data: Any) -> Array:
     """A new C-ordered float64 array of finite numbers."""
     refuse_containers(name, data)
     if hasattr(data, "iloc") and data.ndim == 1 and len(data) and np.ndim(data.iloc[0]):
         data = data.tolist()
+    if _are_series(data) and not all(row.index.equals(data[0].index) for row in data):
+        raise ValueError(f"The Series in {name} have different indexes. Join them with pandas.DataFrame.")
     data = plain(data)
     if sparse.issparse(data):
         reserve(8 * np.prod(data.shape, dtype=float), f"A dense copy of {name}")
@@ -126,6 +132,8 @@ def as_new_points(name: str, data: Any, dim: int, columns: Columns = None) -> Ar
     """Points to go beside a sample of `dim` `columns`. Named columns are put in the sample's order."""
     points = as_floats(name, data)
     names = column_names(data)
+    if _are_series(data):
+        names = tuple(map(str, data[0].index))
     if points.ndim == 1:
         if dim > 1 and len(points) == dim:
             points = points[None]
@@ -162,7 +170,10 @@ def as_weights(name: str, data: Any, size: int) -> Array:
 def as_indices(name: str, data: Any, size: int) -> Array:
     """Indices into `size` points, from integers, a boolean mask, a slice, or None for all."""
     if data is None or isinstance(data, slice):
-        return np.arange(*(data or slice(None)).indices(size))
+        try:
+            return np.arange(*(data or slice(None)).indices(size))
+        except TypeError:
+            raise ValueError(f"A slice as {name} must hold positions; got {data!r}. See locate.") from None
     indices = np.atleast_1d(np.asarray(plain(data)))
     if indices.dtype == bool and indices.shape == (size,):
         return np.flatnonzero(indices)

@@ -161,4 +161,5 @@ def _typical(row_costs: Array, col_costs: Array, level: Level) -> float:
 
 def _trust(row_costs: Array, col_costs: Array, level: Level) -> Array:
     """A weight for each point of X that falls where even its best partner fits badly."""
-    return 1 / (1 + (row_costs / (2 * _typical(row_costs, col_costs, level))) ** 4) + 1e-6
+    with np.errstate(over="ignore"):
+        return 1 / (1 + (row_costs / (2 * _typical(row_costs, col_costs, level))) ** 4) + 1e-6

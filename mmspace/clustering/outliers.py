@@ -27,6 +27,8 @@ _TINY = 0.03
 """A group with more of the mass than this, or than a quarter of an average cluster, is never made of outliers."""
 _FAR = 3.0
 """How many times the usual distance is far."""
+_DRAWS, _MOST_FOR_DRAWS = 24, 100
+"""In a small sample, trimming has many local optima, so it also starts from centres drawn at random."""
 _FEWEST_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_IN_A_BALL = 384, 4096, 8
 
 
@@ -106,8 +108,11 @@ class Trimmed:
         self._weights, self._kept = X.weights, 1 - share
         distinct = Distinct.of(X.operator, X.weights, massless=False)
         radii = Isolation.of(X.operator, distinct, X.weights, min(share, self._kept / (2 * k))).radii
-        from_given = [X.operator.nearest(centers)[1] for centers in given]
-        self.cores = [distances <= self.reach(distances) for distances in (radii, *from_given)]
+        rng, n = np.random.default_rng(0), len(distinct.points)
+        drawn = [rng.permutation(distinct.points)[:k] for _ in range(_DRAWS if n <= _MOST_FOR_DRAWS else 0)]
+        from_centers = [X.operator.nearest(centers)[1] for centers in (*given, *drawn)]
+        cores = [distances <= self.reach(distances) for distances in (radii, *from_centers)]
+        self.cores = list({core.tobytes(): core for core in cores}.values())
 
     def reach(self, distances: Array) -> float:
         return weighted_quantile(distances, self._weights, self._kept) * (1 + TIE)

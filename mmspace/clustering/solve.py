@@ -109,7 +109,8 @@ class Clustering:
 
     def __repr__(self) -> str:
         gap = f"at most {1 - self._lower_share:.2%} of it spare" if self._lower_share else "an upper bound"
-        return f"<Clustering: {len(self.centers)} centres, cost {self._cost} ({'exact' if self.is_exact else gap})>"
+        claim = ("exact" if self.is_exact else gap) + " for the points kept" * bool(self.labels.min() < 0)
+        return f"<Clustering: {len(self.centers)} centres, cost {self._cost} ({claim})>"
 
 
 def clustering_of(X: MetricMeasureSpace, solution: Solution, p: float) -> Clustering:

@@ -12,6 +12,7 @@ from mmspace._runtime.powers import power_mean
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
+from mmspace.clustering.outliers import Isolated
 from mmspace.clustering.solve import Clustering, kmeans
 from mmspace.clustering.valleys import base_components, follows_gaps, valley_depth
 from mmspace.medoids.sites import MATRIX_UP_TO
@@ -229,7 +230,8 @@ def stability(
     X : MetricMeasureSpace, array-like of shape (n, d), graph or mesh
         A space, or bare points under the Euclidean metric.
     n_clusters : int, or iterable of int
-        One number, or several to choose among. If none of several is stable, the choice is 1.
+        One number, or several to choose among. If none of several is stable, the choice is 1. Far outliers, which
+        would take a centre in one resample and not in the next, have no mass in a choice.
     p : float, default 2
         The exponent, at least 1.
     n_resamples : int, default 20
@@ -275,6 +277,8 @@ def stability(
     )
     if not ks:
         raise ValueError("n_clusters is empty; give at least one number.")
+    if len(ks) > 1 and not (core := Isolated(X, ks[-1]).cores[0]).all():
+        X = X.with_weights(X.weights * core)
     first, *seeds = task_seeds(rng, 1 + check_integer("n_resamples", n_resamples))
     drawn_ks = ks if len(ks) == 1 or ks[0] == 1 else [*ks, 1]
     tasks = {f"resample {r}": (X, drawn_ks, p, seed) for r, seed in enumerate(seeds)}

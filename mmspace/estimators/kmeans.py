@@ -136,6 +136,7 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         massive = np.flatnonzero(whole.weights)
         fit, self._fence = self._clustered(whole, massive, is_table=not has_own_metric(X))
         found = self.clustering_ = fit.clustering
+        self._kept_share = float(whole.weights[massive[fit.kept]].sum()) if self._fence else 1.0
         self.space_ = found.X
         # Clusters are numbered in the space's own order of their centres, so the order of the rows is immaterial.
         self._order = np.argsort(whole.operator.copies().inverse[massive[fit.rows[found.centers]]])
@@ -165,9 +166,12 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         solve = partial(kmeans, n_clusters=k, p=self.p, n_init=self.n_init, rng=seed_of(self.random_state))
         if self.metric is None and is_table:
             fit = default_fit(X, k, solve)
-            if self.exact:
-                fit = fit._replace(clustering=solve(fit.clustering.X, init=fit.clustering, exact=self.exact))
-            return fit, Fence.around(X, fit.kept, self.outliers)
+            fence, space = Fence.around(X, fit.kept, self.outliers), fit.clustering.X
+            if fence and space.weights[excluded := fence.excludes(X)[fit.rows]].any():
+                space = space.with_weights(space.weights * ~excluded)
+            if self.exact or space is not fit.clustering.X:
+                fit = fit._replace(clustering=solve(space, init=fit.clustering, exact=self.exact))
+            return fit, fence
         if (
             is_table
             and not is_precomputed(self.metric)
@@ -202,7 +206,7 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     @property
     def cost_(self) -> float:
-        return self.clustering_.cost
+        return self.clustering_.cost * self._kept_share
 
     @property
     def metric_(self) -> Metric:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -142,7 +141,7 @@ def lower_bound(matrices: Matrices, p: float, deadline: Deadline) -> float:
 
 @dataclass(frozen=True)
 class MemoliBounds:
-    """Lower bounds on GW_p, and so on GM_p. Up to rounding, `third` is the best on small spaces.
+    """Lower bounds on GW_p, and so on GM_p. `third` is the best.
 
     Attributes
     ----------
@@ -206,10 +205,11 @@ def memoli_bounds(X: SpaceLike, Y: SpaceLike, p: float = 2) -> MemoliBounds:
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12)
         A, a, B, b = problem = matrices.problem
         x, y = (np.array([power_mean(row, masses, p) for row in D]) for D, masses in ((A, a), (B, b)))
-        values: tuple[Any, ...] = (
+        size, first, second, third = (
             abs(power_mean(x, a, p) - power_mean(y, b, p)),
             between_laws(x, a, y, b, p),
             between_laws(A.ravel(), np.outer(a, a).ravel(), B.ravel(), np.outer(b, b).ravel(), p),
             third_bound(problem, local_costs(problem, p), p),
         )
-    return MemoliBounds(*map(matrices.unit.number, values))
+    # The third is at least the others, but at a high p its powers underflow.
+    return MemoliBounds(*map(matrices.unit.number, (size, first, second, max(first, second, third))))

@@ -15,6 +15,7 @@ from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.rows import stratified
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
+from mmspace._runtime.units import Unit
 from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import LargeStarts, Starts
@@ -24,10 +25,18 @@ from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.gromov.multiscale.pair import LargePair, is_large
 from mmspace.gromov.multiscale.refine import Found, Refinement, large_coupling, spread_over_points
 from mmspace.gromov.multiscale.value import value_of
-from mmspace.gromov.wasserstein import best_coupling, entropy_weight, in_problem_units, rooted_loss
+from mmspace.gromov.wasserstein import (
+    WEIGHT_RANGE,
+    best_coupling,
+    entropy_weight,
+    in_problem_units,
+    rooted_loss,
+)
 from mmspace.space import SpaceLike, as_space
 from mmspace.transport.entropic import kl, unbalanced_sinkhorn
 from mmspace.transport.exact import Plan
+
+_NO_MASS = 1e-30
 
 
 class _Solver:
@@ -38,7 +47,7 @@ class _Solver:
         return 2 * self.rho * max(kl(P.sum(axis=1), self.problem.a) + kl(P.sum(axis=0), self.problem.b), 0.0)
 
     def value(self, P: Array) -> float:
-        return rooted_loss(self.problem, Plan.of(P, 1e-30), self.p) ** self.p + self.penalties(P)
+        return rooted_loss(self.problem, Plan.of(P, _NO_MASS), self.p) ** self.p + self.penalties(P)
 
     def entropic(
         self, costs: Array, epsilon: float, tol: float, *, thinned: bool = False
@@ -142,6 +151,11 @@ def _at_best_mass(
 
 def _penalty(matrices: Matrices, penalty: float | None, p: float) -> float:
     if penalty is not None:
+        if (Unit(penalty) / matrices.unit**p).log2 < -WEIGHT_RANGE:
+            raise ValueError(
+                f"penalty={penalty:g} is lost beside the diameter to the power p={p:g}, which is over 1e60 times as "
+                "large. Lower p, raise the penalty, or pass normalized() spaces."
+            )
         return in_problem_units(penalty, matrices, p)
     return default_penalty(
         float(np.mean([z.masses @ z.eccentricities for z in matrices.summaries])) or 1.0, p
@@ -280,5 +294,11 @@ def unbalanced_gromov_wasserstein(
             solver.value(P) if epsilon or not is_copy else 0.0, solver.rho, p, entropy, epsilon
         )
     return concluded(
-        request, Value(value), 0.0, converged, matrices.lift_plan(Plan.of(mass * P)), (X, Y), matrices.unit
+        request,
+        Value(value),
+        0.0,
+        converged,
+        matrices.lift_plan(Plan.of(mass * P, mass * _NO_MASS)),
+        (X, Y),
+        matrices.unit,
     )

@@ -29,6 +29,8 @@ from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 from mmspace.transport.entropic import kl, rounded, sinkhorn
 from mmspace.transport.exact import Plan, Transport
 
+WEIGHT_RANGE = 200
+"""A penalty or regularization is kept within so many powers of 2 of the diameter to the power p."""
 _MOST_DENSE = 100_000
 _MOST_BOOST = 64
 _MOST_TO_EXCHANGE = 100
@@ -98,7 +100,7 @@ def _by_integer_program(
 
 def in_problem_units(value: float, matrices: Matrices, p: float) -> float:
     """A weight that is given in distances to the power p."""
-    return float(2.0 ** np.clip((Unit(value) / matrices.unit**p).log2, -200, 200))
+    return float(2.0 ** np.clip((Unit(value) / matrices.unit**p).log2, -WEIGHT_RANGE, WEIGHT_RANGE))
 
 
 def entropy_weight(regularization: float, matrices: Matrices, p: float) -> float:

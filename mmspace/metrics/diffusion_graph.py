@@ -55,6 +55,7 @@ _BOTTLENECK = 6.0
 """A rate of decay this many times the one before shows a bottleneck. On a uniform shape, the ratio is at most 4."""
 _SHAPE_DECAY, _CLUSTER_DECAY = 0.4, 1.25
 """At the default time, the slowest motion within clusters has decayed by exp(-this); the second is for `n_clusters`."""
+_MOST_DECAY = 6.0
 SPARE_COMPONENTS = 8
 _INTERPOLATED = 5
 
@@ -159,6 +160,9 @@ def _default_time(values: Array, n_clusters: int | None) -> float:
     if not len(moving):
         return 1.0
     if n_clusters:
-        return _CLUSTER_DECAY / float(rates[np.clip(n_clusters, moving[0], moving[-1])])
+        first = np.clip(n_clusters, moving[0], moving[-1])
+        # Past a bottleneck there is time for each cluster to shrink to a point, so that a small one stands out too.
+        room = rates[first] / max(_BOTTLENECK * rates[first - 1], REPEATED) if first == n_clusters else 1
+        return float(np.clip(_CLUSTER_DECAY * room**0.5, _CLUSTER_DECAY, _MOST_DECAY) / rates[first])
     after_gaps = moving[rates[moving] > _BOTTLENECK * rates[moving - 1]]
     return _SHAPE_DECAY / float(rates[after_gaps.max(initial=moving[0])])

@@ -23,6 +23,7 @@ from mmspace._runtime.labels import Labels, holds_labels, look_up
 from mmspace._runtime.rows import Items, Rows
 from mmspace._runtime.types import Array
 
+_LARGEST_EXACT_INTEGER = 2**53
 _SMALL = 2**20
 """Sparse rows with no more entries than this, zeros included, are held dense. That makes them faster."""
 
@@ -155,15 +156,19 @@ def read_anything(name: str, data: Any) -> tuple[Reader, Rows]:
 
 
 def is_table(data: Any) -> bool:
+    """Whether `data` is numbers, or rows of numbers, that lose nothing as an array of floats."""
     if sparse.issparse(data):
         return True
     if hasattr(data, "iloc") and data.ndim == 1:
         data = data.tolist()
-    if isinstance(data, Sequence) and len(data) and isinstance(data[0], str | bytes):
+    rows = numbers.Real, np.generic, np.ndarray, list, tuple, range
+    if isinstance(data, Sequence) and not all(isinstance(row, rows) for row in data):
         return False
     try:
         array = np.asarray(data)
     except ValueError:
+        return False
+    if array.dtype.kind in "iu" and array.size and np.abs(array).max() > _LARGEST_EXACT_INTEGER:
         return False
     numeric = array.dtype.kind in "biuf" or all(isinstance(entry, numbers.Real) for entry in array.flat)
     return array.ndim in (1, 2) and numeric

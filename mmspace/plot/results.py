@@ -52,7 +52,7 @@ def space_of(name: str, result: Any, given: SpaceLike | None) -> MetricMeasureSp
     if given is not None:
         return as_space(name, given, connect=True)
     if not isinstance(kept := getattr(result, name, None), MetricMeasureSpace):
-        raise ValueError(f"A {type(result).__name__} does not keep its space. Pass it as {name}.")
+        raise ValueError(f"This {type(result).__name__} does not keep its space. Pass it as {name}.")
     return kept
 
 

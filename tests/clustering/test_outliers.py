@@ -67,3 +67,13 @@ def test_a_share_gives_trimmed_kmeans(rng):
 def test_a_bad_share_is_refused(outliers):
     with pytest.raises(ValueError, match="outliers"):
         mm.kmeans([0, 1, 2], 2, outliers=outliers)
+
+
+def test_trimming_a_small_sample_finds_the_optimum():
+    x = np.array([35, 82, 33, -13, 91, 0, -5, 58, 0, 0])
+    least = min(
+        np.sort(np.minimum((x - a) ** 2, (x - b) ** 2))[:8].sum() for a, b in itertools.combinations(x, 2)
+    )
+    found = mm.kmeans(x, 2, outliers=0.2, rng=0)
+    assert found.cost == pytest.approx(least / 10)
+    assert "for the points kept" in repr(found)

@@ -52,3 +52,8 @@ def test_shapes_of_unlike_densities_are_found():
     assert (
         mm.stability(Space(x, mm.Fermat(8, rooted=True)), range(2, 5), n_resamples=8, rng=0).n_clusters == 2
     )
+
+
+def test_a_far_outlier_does_not_hide_the_clusters(rng):
+    x = rng.normal(size=(120, 2)) + np.repeat([[0, 0], [30, 0], [60, 0]], 40, axis=0)
+    assert mm.stability([*x, [0, 150]], range(2, 6), n_resamples=10, rng=0).n_clusters == 3

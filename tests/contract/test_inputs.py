@@ -272,3 +272,35 @@ def test_estimators_with_frames():
 def test_options_are_checked_even_where_they_are_not_used(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         mm.ubgm([0, 1], [0, 2], **options)
+
+
+def test_a_function_gets_objects_whole_though_their_lengths_are_equal():
+    series = [pd.Series({"u": 1, "v": 3}), pd.Series({"v": 3, "u": 1})]
+    assert Space(series, lambda a, b: abs(a - b).sum()).distances()[0, 1] == 0
+    graphs = [nx.path_graph(3), nx.cycle_graph(3)]
+    assert Space(graphs, lambda a, b: abs(len(a.edges) - len(b.edges))).distances()[0, 1] == 1
+    assert Space([[2**60, 5], [2**60 + 1, 5]], lambda a, b: len(set(a) ^ set(b))).distances()[0, 1] == 2
+    assert Space(np.fromiter([(1, 2), (1, 3)], object), lambda a, b: a != b).distances()[0, 1] == 1
+
+
+def test_series_in_a_list_go_by_their_index():
+    row = pd.Series({"u": 1, "v": 3})
+    assert Space(row.to_frame().T).distances_to([row[["v", "u"]]]) == 0
+    with pytest.raises(ValueError, match="different indexes"):
+        Space([row, row[["v", "u"]]])
+
+
+def test_a_map_in_a_series_is_the_map_in_its_dict():
+    frame, identity = pd.DataFrame({"x": [0, 1, 5.0]}, index=[2, 0, 1]), {2: 2, 0: 0, 1: 1}
+    assert mm.distortion(frame, frame, pd.Series(identity)) == 0
+
+
+def test_a_tuple_that_is_a_node_is_that_node():
+    assert Space.from_graph(nx.grid_2d_graph(3, 3)).distances((0, 0), (2, 2)).tolist() == [[4]]
+
+
+def test_powers_out_of_range_give_no_wrong_number():
+    with pytest.raises(ValueError, match="Lower p"):
+        mm.unbalanced_gromov_wasserstein([0, 11, 106], [0], 40, penalty=0.5)
+    bounds = mm.memoli_bounds([0, 1, 100], [0, 1.001, 100], 60)
+    assert bounds.third == pytest.approx(0.001, rel=0.03)

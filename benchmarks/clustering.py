@@ -16,7 +16,7 @@ from benchmarks.public_data import SMALL_SETS, labelled, pmed
 from mmspace.estimators import FrechetKMeans
 from mmspace.medoids.search import Deadline, Search
 from mmspace.medoids.sites import sites_of
-from mmspace.metrics.sets import graph_form
+from mmspace.metrics.queries.sets import graph_form
 
 Space = mm.MetricMeasureSpace
 

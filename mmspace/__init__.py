@@ -50,7 +50,7 @@ from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
 from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
 from mmspace.metrics.population import PopulationFermat
-from mmspace.metrics.summaries import TriangleDefect
+from mmspace.metrics.queries.summaries import TriangleDefect
 from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import Geodesic, MetricMeasureSpace
 from mmspace.studies.pairs import pairwise

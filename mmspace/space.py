@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, Type
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import check_choice, check_flag, check_integer, check_number
-from mmspace._runtime.device import gpu_of, on_device, on_their_gpu, place, present, uses_cuda
-from mmspace._runtime.inputs import (
+from mmspace._runtime.gpu.device import gpu_of, on_device, on_their_gpu, place, present, uses_cuda
+from mmspace._runtime.memo import remembered, without_memo
+from mmspace._runtime.numerics.rows import Items, Rows
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_choice, check_flag, check_integer, check_number
+from mmspace._runtime.reading.inputs import (
     Columns,
     as_indices,
     as_points,
@@ -20,28 +23,25 @@ from mmspace._runtime.inputs import (
     plain,
     refuse_containers,
 )
-from mmspace._runtime.labels import Labels, by_label, holds_labels, look_up, row_labels
-from mmspace._runtime.memo import remembered, without_memo
-from mmspace._runtime.rows import Items, Rows
+from mmspace._runtime.reading.labels import Labels, by_label, holds_labels, look_up, row_labels
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array, ArrayLike, Weights
-from mmspace._runtime.units import Unit
 from mmspace.medoids.pool import Pool
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import Learned, MetricLike, as_metric, fit_metric
 from mmspace.metrics.derived.base import Derived
 from mmspace.metrics.derived.snowflake import Snowflake
-from mmspace.metrics.device import DeviceBlocks
 from mmspace.metrics.graph import Length, checked_graph, export_graph
 from mmspace.metrics.isomap import Isomap
-from mmspace.metrics.measures import Samples, from_masses
 from mmspace.metrics.mesh import mesh_metric, triangulated, vertex_areas
+from mmspace.metrics.operators.device import DeviceBlocks
+from mmspace.metrics.operators.tiers import Tiers
+from mmspace.metrics.operators.view import View, unviewed
+from mmspace.metrics.points.measures import Samples, from_masses
+from mmspace.metrics.points.readers import Coordinates, Indices, Reader, SparseCoordinates
 from mmspace.metrics.precomputed import checked_matrix, looks_like_distances, with_labels
-from mmspace.metrics.readers import Coordinates, Indices, Reader, SparseCoordinates
-from mmspace.metrics.sets import ambient_of, diameter, spread_block
-from mmspace.metrics.summaries import TriangleDefect, mean_distance, triangle_defect
-from mmspace.metrics.tiers import Tiers
-from mmspace.metrics.view import View, unviewed
+from mmspace.metrics.queries.sets import ambient_of, diameter, spread_block
+from mmspace.metrics.queries.summaries import TriangleDefect, mean_distance, triangle_defect
 from mmspace.metrics.wasserstein import Wasserstein
 
 if TYPE_CHECKING:

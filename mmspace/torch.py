@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmspace._runtime.device import cupy, on_device, on_their_gpu, place
-from mmspace._runtime.inputs import as_weights
+from mmspace._runtime.gpu.device import cupy, on_device, on_their_gpu, place
+from mmspace._runtime.reading.inputs import as_weights
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.matching.loss import image_gradients

@@ -21,7 +21,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
 
-from mmspace._runtime.cuda import launch
+from mmspace._runtime.gpu.cuda import launch
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from mmspace._runtime.checks import check_number
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import checkpoint, unless
 
 R = TypeVar("R")

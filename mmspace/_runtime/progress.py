@@ -4,7 +4,7 @@ import functools
 import threading
 from typing import Any
 
-from mmspace._runtime.checks import check_flag
+from mmspace._runtime.reading.checks import check_flag
 
 
 @functools.cache

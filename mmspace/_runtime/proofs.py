@@ -11,8 +11,8 @@ import math
 from collections.abc import Callable
 from typing import NoReturn
 
-from mmspace._runtime.checks import check_flag, warn
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.reading.checks import check_flag, warn
 from mmspace._runtime.types import ConvergenceWarning
 
 ZERO = 1e-12

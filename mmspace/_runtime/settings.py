@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.machine import usable_cores, usable_memory
+from mmspace._runtime.reading.checks import check_integer, check_number
 
 
 @dataclass

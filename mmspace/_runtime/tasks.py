@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mmspace._runtime.checks import check_rng
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.reading.checks import check_rng
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Seed
 

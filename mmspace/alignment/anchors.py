@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.metrics.landmarks import farthest_points
+from mmspace.metrics.queries.landmarks import farthest_points
 
 _CHILDREN = 4
 # Matchings that roughly agree on the first few anchors are one family. A quota on each family keeps a

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import as_floats, plain
-from mmspace._runtime.labels import holds_labels
+from mmspace._runtime.reading.inputs import as_floats, plain
+from mmspace._runtime.reading.labels import holds_labels
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.alignment.known import read_pairs
 from mmspace.space import MetricMeasureSpace, as_positions, in_order

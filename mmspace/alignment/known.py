@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_flag
-from mmspace._runtime.inputs import as_new_points, as_points, column_names, plain
+from mmspace._runtime.reading.checks import check_flag
+from mmspace._runtime.reading.inputs import as_new_points, as_points, column_names, plain
 from mmspace._runtime.types import Array
 from mmspace.alignment.side import Side
 from mmspace.space import MetricMeasureSpace, as_positions, in_order

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.memo import remembered
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.alignment.summary import Summary
-from mmspace.metrics.copies import Distinct
+from mmspace.metrics.points.copies import Distinct
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Plan
 from mmspace.transport.splitting import split_plan

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import frozen
+from mmspace._runtime.reading.inputs import frozen
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.alignment.known import label_codes
 from mmspace.alignment.rounding import balanced

@@ -8,20 +8,20 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from mmspace._runtime.rows import stratified
+from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace.metrics.base import Operator
-from mmspace.metrics.copies import Distinct
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.graph import PathLength
-from mmspace.metrics.landmarks import farthest_points
 from mmspace.metrics.mesh import MeshLength, triangulated
+from mmspace.metrics.operators.view import unviewed
 from mmspace.metrics.pairwise import Pairwise
-from mmspace.metrics.readers import Coordinates
-from mmspace.metrics.sets import ambient_of
-from mmspace.metrics.view import unviewed
+from mmspace.metrics.points.copies import Distinct
+from mmspace.metrics.points.readers import Coordinates
+from mmspace.metrics.queries.landmarks import farthest_points
+from mmspace.metrics.queries.sets import ambient_of
 from mmspace.paths.graph import undirected
 from mmspace.space import MetricMeasureSpace
 

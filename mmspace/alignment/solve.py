@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import check_rng
+from mmspace._runtime.reading.checks import check_rng
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ArrayLike, Seed
 from mmspace.alignment.known import Known

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmspace._runtime.rows import stratified
+from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 

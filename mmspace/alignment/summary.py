@@ -8,7 +8,7 @@ from mmspace._runtime.memo import remembered
 from mmspace._runtime.types import Array
 from mmspace.alignment.anchors import Anchors, profiles
 from mmspace.alignment.statistics import doubly_centred, is_low_dimensional, principal_axes, quantiles
-from mmspace.metrics.landmarks import farthest_points
+from mmspace.metrics.queries.landmarks import farthest_points
 
 _QUANTILES = (np.arange(16) + 0.5) / 16
 

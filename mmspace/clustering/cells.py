@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.powers import power_mean, scaled_sum
+from mmspace._runtime.numerics.powers import power_mean, scaled_sum
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array, ArrayLike
-from mmspace._runtime.units import Unit
-from mmspace.metrics.sets import farthest
+from mmspace.metrics.queries.sets import farthest
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_some_points, as_space
 
 MASS_ROUNDING = 1e-9

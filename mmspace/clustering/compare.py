@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, check_rng, warn
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import Request
+from mmspace._runtime.reading.checks import check_integer, check_number, check_rng, warn
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.cells import radius_of, voronoi
@@ -17,7 +17,7 @@ from mmspace.clustering.minimisers import list_minimisers
 from mmspace.clustering.solve import kmeans
 from mmspace.gromov.measurements.isometry import Isometry, check_isometry, natural_map
 from mmspace.medoids.effort import BOUND_UP_TO
-from mmspace.metrics.sets import distances_to_set, finder_of
+from mmspace.metrics.queries.sets import distances_to_set, finder_of
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_space
 
 _MOST_SETS = 10_000

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import TIE, Array
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, warn
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.reading.checks import check_integer, check_number, warn
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ConvergenceWarning
 from mmspace.clustering.cells import Cost

@@ -7,18 +7,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from mmspace._runtime.checks import check_number
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.highs import highs
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.proofs import Request
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import TIE, Array
-from mmspace._runtime.units import Unit
 from mmspace.clustering.set_cover import INTEGRALITY, dual_bound, small_cover
-from mmspace.metrics.copies import own_order
 from mmspace.metrics.graph import checked_graph
-from mmspace.metrics.sets import strips
+from mmspace.metrics.points.copies import own_order
+from mmspace.metrics.queries.sets import strips
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space, relearned
 
 _BATCH = 256

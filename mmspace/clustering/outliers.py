@@ -18,9 +18,9 @@ from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
 from mmspace.clustering.cells import MASS_ROUNDING, weighted_quantile
 from mmspace.metrics.base import Operator
-from mmspace.metrics.copies import Distinct
-from mmspace.metrics.forms import GraphForm
-from mmspace.metrics.sets import distances_to_set, graph_form
+from mmspace.metrics.operators.forms import GraphForm
+from mmspace.metrics.points.copies import Distinct
+from mmspace.metrics.queries.sets import distances_to_set, graph_form
 from mmspace.space import MetricMeasureSpace
 
 _TINY = 0.03

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.types import Array, Seed, Weights
 from mmspace.clustering.cells import radius_of
 from mmspace.clustering.solve import kmeans
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_masses, as_space
 
 

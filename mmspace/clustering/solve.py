@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, check_rng
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request
+from mmspace._runtime.reading.checks import check_integer, check_number, check_rng
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.cells import Cost
@@ -19,7 +19,7 @@ from mmspace.clustering.outliers import Rule, rule_for
 from mmspace.medoids.effort import BOUND_UP_TO, Goal, is_worth_a_matrix
 from mmspace.medoids.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.solver import Solution, Solver
-from mmspace.metrics.sets import graph_form
+from mmspace.metrics.queries.sets import graph_form
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points, as_some_points, as_space
 
 _MOST_REFITS = 10

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import TIE, Array, Seed
 from mmspace.clustering.cells import hausdorff_of
@@ -16,8 +16,8 @@ from mmspace.clustering.outliers import Isolated
 from mmspace.clustering.solve import Clustering, kmeans
 from mmspace.clustering.valleys import base_components, follows_gaps, valley_depth
 from mmspace.medoids.sites import MATRIX_UP_TO
-from mmspace.metrics.copies import own_order
-from mmspace.metrics.sets import distances_to_set, finder_of, graph_form
+from mmspace.metrics.points.copies import own_order
+from mmspace.metrics.queries.sets import distances_to_set, finder_of, graph_form
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space, relearned
 
 _LEAST_SEPARATION = 1 / 3

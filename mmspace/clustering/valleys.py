@@ -17,8 +17,8 @@ from mmspace._runtime.types import Array
 from mmspace.clustering.cells import weighted_quantile
 from mmspace.clustering.solve import Clustering
 from mmspace.metrics.choose import Learned, as_metric
-from mmspace.metrics.copies import Distinct
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.points.copies import Distinct
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.space import MetricMeasureSpace, relearned
 
 _EACH_SCORE, _POOLED_SCORE = 1.0, 2.5

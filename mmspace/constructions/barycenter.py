@@ -11,18 +11,18 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import check_integer, check_rng
-from mmspace._runtime.inputs import as_weights
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.proofs import ZERO
+from mmspace._runtime.reading.checks import check_integer, check_rng
+from mmspace._runtime.reading.inputs import as_weights
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, serial_blas
 from mmspace._runtime.types import Array, ArrayLike, Seed
-from mmspace._runtime.units import Unit
 from mmspace.alignment.anchors import search_anchors
 from mmspace.alignment.matrices import Problem, lifted_plan
 from mmspace.gromov.local.descent import Effort, Loss, descend
-from mmspace.metrics.copies import Distinct
-from mmspace.metrics.landmarks import farthest_points
+from mmspace.metrics.points.copies import Distinct
+from mmspace.metrics.queries.landmarks import farthest_points
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 from mmspace.transport.exact import Plan, Transport
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.labels import Labels
+from mmspace._runtime.reading.checks import check_number
+from mmspace._runtime.reading.labels import Labels
 from mmspace.gromov.coupling import Coupling
 from mmspace.metrics.derived.product import Product
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space, derived_space

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array, Weights
 from mmspace.metrics.base import Operator
-from mmspace.metrics.sets import line_of
+from mmspace.metrics.queries.sets import line_of
 from mmspace.space import SpaceLike, as_masses, as_space
 from mmspace.transport import exact
 from mmspace.transport.bottleneck import bottleneck

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.inputs import as_points
+from mmspace._runtime.reading.checks import check_integer, check_number
+from mmspace._runtime.reading.inputs import as_points
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.tasks import task_seeds
 from mmspace._runtime.threads import parallel_map

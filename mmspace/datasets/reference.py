@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.types import Array
 from mmspace.metrics.manifolds import FlatTorus, Interval, Manifold, Spherical
 from mmspace.metrics.population import GaussianFermat, PopulationFermat, density_at

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, check_rng
+from mmspace._runtime.reading.checks import check_integer, check_number, check_rng
 from mmspace._runtime.types import Array, Seed
 
 

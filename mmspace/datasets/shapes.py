@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_rng
+from mmspace._runtime.reading.checks import check_integer, check_rng
 from mmspace._runtime.types import Array, Seed
 
 

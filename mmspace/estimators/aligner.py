@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mmspace._runtime.checks import as_pair
+from mmspace._runtime.reading.checks import as_pair
 from mmspace._runtime.types import Array
 from mmspace.alignment.solve import KnownFeatures, KnownLabels, KnownPairs
 from mmspace.estimators.inputs import RandomState, seed_of, space_of, validated

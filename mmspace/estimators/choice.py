@@ -14,9 +14,9 @@ from mmspace._runtime.types import Array
 from mmspace.clustering.outliers import Isolated
 from mmspace.clustering.solve import Clustering
 from mmspace.metrics.diffusion import Diffusion
-from mmspace.metrics.diffusion_graph import NEIGHBOURS, SPARE_COMPONENTS
 from mmspace.metrics.fermat import Fermat
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.operators.diffusion_graph import NEIGHBOURS, SPARE_COMPONENTS
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours.finders import Finder
 from mmspace.neighbours.graphs import own_table
 from mmspace.neighbours.survey import Skeleton

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.types import Array
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours.finders import Finder
 from mmspace.neighbours.survey import Skeleton
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points

@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from mmspace._runtime.inputs import plain
+from mmspace._runtime.reading.inputs import plain
 from mmspace._runtime.types import Seed
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import MetricLike
-from mmspace.metrics.readers import is_table
+from mmspace.metrics.points.readers import is_table
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from mmspace._runtime.checks import check_integer, warn
-from mmspace._runtime.inputs import as_floats, as_weights, plain
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.reading.checks import check_integer, warn
+from mmspace._runtime.reading.inputs import as_floats, as_weights, plain
 from mmspace._runtime.types import TIE, Array, Weights
 from mmspace.clustering.solve import kmeans
 from mmspace.estimators.choice import Fit, default_fit

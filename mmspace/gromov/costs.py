@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mmspace._runtime.compile import helper, kernel
-from mmspace._runtime.device import device_entries, place, weighted_sum
-from mmspace._runtime.powers import power, power_mean
+from mmspace._runtime.gpu.device import device_entries, place, weighted_sum
+from mmspace._runtime.numerics.powers import power, power_mean
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
-from mmspace.metrics.sets import strips
+from mmspace.metrics.queries.sets import strips
 from mmspace.transport.exact import Plan
 
 Block = Callable[[Array, Array], Array]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.space import MetricMeasureSpace
 
 

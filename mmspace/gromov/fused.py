@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.inputs import as_floats, plain
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request
+from mmspace._runtime.reading.checks import check_number
+from mmspace._runtime.reading.inputs import as_floats, plain
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ArrayLike
-from mmspace._runtime.units import Unit
 from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import LargeStarts, Starts

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import check_integer
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import GAP, ZERO, Budget, Request, bounds_meet
+from mmspace._runtime.reading.checks import check_integer
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.alignment.init import Init, InitLike
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import LargeStarts, Starts
@@ -25,7 +25,7 @@ from mmspace.gromov.multiscale.pair import LargePair, is_large
 from mmspace.gromov.multiscale.refine import Refinement, large_coupling
 from mmspace.gromov.multiscale.value import MOST_EXACT
 from mmspace.gromov.proofs.covering import MOST_PAIRS, find_correspondence
-from mmspace.metrics.sets import diameter
+from mmspace.metrics.queries.sets import diameter
 from mmspace.space import SpaceLike, as_space
 from mmspace.transport.exact import Plan
 

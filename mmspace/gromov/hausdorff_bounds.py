@@ -13,7 +13,7 @@ from mmspace._runtime.proofs import bounds_meet
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
 from mmspace.gromov.proofs.cells import Cells, refute_maps
-from mmspace.metrics.landmarks import farthest_points
+from mmspace.metrics.queries.landmarks import farthest_points
 
 # The effort, which `benchmarks/constructions.py` set. Work is counted in steps of the inner loops, not in seconds.
 _CELLS = 16, 64, 256

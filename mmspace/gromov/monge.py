@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
 from mmspace.alignment.init import InitLike

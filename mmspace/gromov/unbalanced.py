@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.numerics.rows import stratified
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request, bounds_meet
-from mmspace._runtime.rows import stratified
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import LargeStarts, Starts

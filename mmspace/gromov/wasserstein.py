@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import GAP, ZERO, Request, bounds_meet
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.alignment.init import InitLike
 from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.starts import LargeStarts, Starts

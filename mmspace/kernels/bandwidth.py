@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmspace._runtime.rows import merge_copies, representatives
+from mmspace._runtime.numerics.rows import merge_copies, representatives
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import extent_exponent, squared_distances

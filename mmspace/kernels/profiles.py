@@ -13,8 +13,8 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from mmspace._runtime.compile import every, formula, helper, kernel
-from mmspace._runtime.cuda import launch
-from mmspace._runtime.device import on_device
+from mmspace._runtime.gpu.cuda import launch
+from mmspace._runtime.gpu.device import on_device
 from mmspace._runtime.types import Array
 
 LINEAR, GAUSSIAN, MULTISCALE, LAPLACE = range(4)

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.device import place, uses_cuda
-from mmspace._runtime.inputs import as_new_points, as_points
+from mmspace._runtime.gpu.device import place, uses_cuda
+from mmspace._runtime.reading.checks import check_number
+from mmspace._runtime.reading.inputs import as_new_points, as_points
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.kernels import profiles

@@ -12,9 +12,9 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from mmspace._runtime.checks import warn
 from mmspace._runtime.compile import kernel
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.reading.checks import warn
 from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array, ConvergenceWarning

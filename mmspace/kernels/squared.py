@@ -3,8 +3,8 @@
 import numpy as np
 
 from mmspace._runtime.compile import every, helper, kernel, vector_loop
-from mmspace._runtime.cuda import launch
-from mmspace._runtime.device import on_device
+from mmspace._runtime.gpu.cuda import launch
+from mmspace._runtime.gpu.device import on_device
 from mmspace._runtime.threads import parallel_map, row_spans, serial_blas, spans
 from mmspace._runtime.types import Array
 

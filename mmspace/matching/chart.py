@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from mmspace._runtime.device import on_device, place, to_host
+from mmspace._runtime.gpu.device import on_device, place, to_host
 from mmspace._runtime.memo import remembered
-from mmspace._runtime.rows import Rows, find_rows, merge_copies, representatives
+from mmspace._runtime.numerics.rows import Rows, find_rows, merge_copies, representatives
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.statistics import inliers
@@ -19,9 +19,9 @@ from mmspace.kernels.radial import RadialKernel, kernel_or_default
 from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace.matching.objective.geometry import UserGap
 from mmspace.metrics.base import embedding_of
-from mmspace.metrics.forms import Ambient
-from mmspace.metrics.landmarks import Embedding
-from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.operators.forms import Ambient
+from mmspace.metrics.queries.landmarks import Embedding
+from mmspace.metrics.queries.sets import ambient_of
 from mmspace.space import MetricMeasureSpace, as_new_points
 
 _TREE_DIM = 8

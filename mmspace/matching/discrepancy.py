@@ -6,18 +6,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmspace._runtime.device import device_entries, on_device, on_their_gpu, place, uses_cuda, weighted_sum
-from mmspace._runtime.inputs import plain
+from mmspace._runtime.gpu.device import (
+    device_entries,
+    on_device,
+    on_their_gpu,
+    place,
+    uses_cuda,
+    weighted_sum,
+)
+from mmspace._runtime.numerics.rows import Items, Rows, joined, merge_copies
 from mmspace._runtime.progress import progress_bar
-from mmspace._runtime.rows import Items, Rows, joined, merge_copies
+from mmspace._runtime.reading.inputs import plain
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import TIE, Array, Weights
 from mmspace.gromov.measurements.isometry import check_isometry
 from mmspace.kernels.base import Kernel, KernelLike, checked_square
 from mmspace.kernels.radial import RadialKernel, check_device_kernel, kernel_or_default
 from mmspace.metrics.kernel_induced import KernelInduced
-from mmspace.metrics.readers import Coordinates, SparseCoordinates
-from mmspace.metrics.view import unviewed
+from mmspace.metrics.operators.view import unviewed
+from mmspace.metrics.points.readers import Coordinates, SparseCoordinates
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_masses, as_new_points, as_space
 
 _TILE = 128, 512

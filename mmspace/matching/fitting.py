@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_rng, warn
-from mmspace._runtime.device import current_gpu
+from mmspace._runtime.gpu.device import current_gpu
+from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.progress import progress_bar
-from mmspace._runtime.rows import stratified
+from mmspace._runtime.reading.checks import as_pair, check_choice, check_integer, check_rng, warn
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import ConvergenceWarning, Seed
 from mmspace.alignment.init import Init

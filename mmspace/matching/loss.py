@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mmspace._runtime.device import on_device, on_their_gpu, place, uses_cuda
+from mmspace._runtime.gpu.device import on_device, on_their_gpu, place, uses_cuda
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.matching.chart import Chart

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import as_pair
-from mmspace._runtime.device import on_their_gpu, place, present, to_host, uses_cuda
-from mmspace._runtime.inputs import as_weights, frozen
+from mmspace._runtime.gpu.device import on_their_gpu, place, present, to_host, uses_cuda
+from mmspace._runtime.reading.checks import as_pair
+from mmspace._runtime.reading.inputs import as_weights, frozen
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
 from mmspace.alignment.result import Alignment

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.rows import representatives
+from mmspace._runtime.numerics.rows import representatives
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Nearest

@@ -1,7 +1,7 @@
 """`gmmd`: from two spaces to a matching."""
 
-from mmspace._runtime.checks import as_pair
-from mmspace._runtime.device import on_their_gpu, uses_cuda
+from mmspace._runtime.gpu.device import on_their_gpu, uses_cuda
+from mmspace._runtime.reading.checks import as_pair
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
 from mmspace.alignment.init import InitLike

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.rows import representatives
+from mmspace._runtime.numerics.rows import representatives
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import LINEAR, Profile

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmspace._runtime.checks import as_pair, check_choice, check_integer, check_number, check_rng
-from mmspace._runtime.device import on_their_gpu, uses_cuda
+from mmspace._runtime.gpu.device import on_their_gpu, uses_cuda
 from mmspace._runtime.proofs import Request
+from mmspace._runtime.reading.checks import as_pair, check_choice, check_integer, check_number, check_rng
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
 from mmspace.alignment.init import InitLike

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import Columns, as_new_points, as_points, column_names
-from mmspace._runtime.powers import power_mean
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.numerics.rows import merge_copies
+from mmspace._runtime.reading.inputs import Columns, as_new_points, as_points, column_names
 from mmspace._runtime.types import Array
 from mmspace.medoids.search import quick_centers
 from mmspace.metrics.base import Operator

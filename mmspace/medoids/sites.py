@@ -12,8 +12,8 @@ from mmspace._runtime.threads import checkpoint, parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.medoids.swaps import PRICE, Assignment, GraphScan, TableScan, visit
 from mmspace.metrics.base import Operator
-from mmspace.metrics.copies import Distinct
-from mmspace.metrics.forms import Ambient, GraphForm, Table
+from mmspace.metrics.operators.forms import Ambient, GraphForm, Table
+from mmspace.metrics.points.copies import Distinct
 from mmspace.paths.dijkstra import Workspace
 
 MATRIX_UP_TO = 3000

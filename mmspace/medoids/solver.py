@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.medoids.annealing import Annealer

@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import overload
 
 from mmspace._runtime.compile import formula, helper, kernel
-from mmspace._runtime.powers import power
+from mmspace._runtime.numerics.powers import power
 from mmspace._runtime.types import TIE, Array
 from mmspace.paths.dijkstra import Workspace, search
 from mmspace.paths.graph import Links

@@ -5,15 +5,15 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mmspace._runtime.memo import remembered
-from mmspace._runtime.rows import Merged, Rows, find_rows, merge_copies
+from mmspace._runtime.numerics.rows import Merged, Rows, find_rows, merge_copies
+from mmspace._runtime.numerics.ties import first_least
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.threads import parallel_map, row_spans, spans
-from mmspace._runtime.ties import first_least
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
-from mmspace.metrics.copies import copies_by_distances
-from mmspace.metrics.forms import Form
-from mmspace.metrics.landmarks import Embedding, embed
-from mmspace.metrics.readers import Reader, read_dense
+from mmspace.metrics.operators.forms import Form
+from mmspace.metrics.points.copies import copies_by_distances
+from mmspace.metrics.points.readers import Reader, read_dense
+from mmspace.metrics.queries.landmarks import Embedding, embed
 
 
 class Metric(ABC):

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from mmspace._runtime.rows import Rows
+from mmspace._runtime.numerics.rows import Rows
 from mmspace.kernels.base import Kernel
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.euclidean import Euclidean
 from mmspace.metrics.pairwise import Pairwise, standard_name
-from mmspace.metrics.readers import Reader
+from mmspace.metrics.points.readers import Reader
 
 MetricLike: TypeAlias = Metric | str | Callable[[Any, Any], float]
 

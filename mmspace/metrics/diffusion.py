@@ -4,19 +4,19 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
-from mmspace._runtime.checks import check_choice, check_integer, check_number
-from mmspace._runtime.inputs import as_floats, as_weights
-from mmspace._runtime.rows import Rows
+from mmspace._runtime.numerics.rows import Rows
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_choice, check_integer, check_number
+from mmspace._runtime.reading.inputs import as_floats, as_weights
 from mmspace._runtime.types import Array, ArrayLike
-from mmspace._runtime.units import Unit
 from mmspace.kernels.base import KernelLike, as_kernel
-from mmspace.metrics.affinity import GaussianAffinity, KernelAffinity
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import Learned, MetricLike, as_metric
-from mmspace.metrics.diffusion_graph import GraphDiffusion
-from mmspace.metrics.diffusion_operator import DiffusionOperator, KernelDiffusion
-from mmspace.metrics.readers import Reader, read_dense
-from mmspace.metrics.sample import Nodes
+from mmspace.metrics.operators.affinity import GaussianAffinity, KernelAffinity
+from mmspace.metrics.operators.diffusion_graph import GraphDiffusion
+from mmspace.metrics.operators.diffusion_operator import DiffusionOperator, KernelDiffusion
+from mmspace.metrics.points.readers import Reader, read_dense
+from mmspace.metrics.points.sample import Nodes
 from mmspace.neighbours.finders import Finder
 
 _FEW = 16

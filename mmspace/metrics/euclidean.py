@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mmspace._runtime.rows import Items, Merged, Rows, merge_copies
+from mmspace._runtime.numerics.rows import Items, Merged, Rows, merge_copies
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.kernels.squared import BLAS_DIM, Targets, extent_exponent
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.forms import Ambient
-from mmspace.metrics.readers import Reader, read_vectors
-from mmspace.metrics.sparse_rows import SparseOperator
+from mmspace.metrics.operators.forms import Ambient
+from mmspace.metrics.points.readers import Reader, read_vectors
+from mmspace.metrics.points.sparse_rows import SparseOperator
 
 
 @dataclass(frozen=True)

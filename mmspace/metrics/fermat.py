@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import Learned, MetricLike, as_metric, fit_metric
 from mmspace.metrics.isomap import connected
-from mmspace.metrics.path_operator import PathOperator
-from mmspace.metrics.sample import Nodes
-from mmspace.metrics.tiers import CAP, Tiers, powered, tier_scales
+from mmspace.metrics.operators.path_operator import PathOperator
+from mmspace.metrics.operators.tiers import CAP, Tiers, powered, tier_scales
+from mmspace.metrics.points.sample import Nodes
 from mmspace.neighbours.finders import TreeFinder
 from mmspace.neighbours.graphs import neighbour_graph, neighbours
 from mmspace.paths.detours import graph_by_certificate, graph_by_tree, undetoured

@@ -8,14 +8,14 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number, check_rng
-from mmspace._runtime.rows import Merged
+from mmspace._runtime.numerics.rows import Merged
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_number, check_rng
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array, Seed
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.forms import GraphForm
-from mmspace.metrics.path_operator import PathOperator
+from mmspace.metrics.operators.forms import GraphForm
+from mmspace.metrics.operators.path_operator import PathOperator
 from mmspace.paths.lattice import Environment
 
 # Bond percolation thresholds of Z^d. Past these dimensions, 1 / (2 d - 1) is a close lower bound.

@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import plain
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.inputs import plain
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.path_operator import PathOperator
-from mmspace.metrics.sets import graph_form
+from mmspace.metrics.operators.path_operator import PathOperator
+from mmspace.metrics.queries.sets import graph_form
 from mmspace.paths.graph import Links, components, undirected, with_edges
 
 Length: TypeAlias = str | Callable[[Any, Any, Any], float] | None

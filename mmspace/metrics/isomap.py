@@ -3,13 +3,13 @@
 import functools
 from dataclasses import KW_ONLY, dataclass, replace
 
-from mmspace._runtime.checks import check_flag, check_integer, check_number
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_flag, check_integer, check_number
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import Learned, MetricLike, as_metric
-from mmspace.metrics.path_operator import PathOperator
-from mmspace.metrics.sample import Nodes
+from mmspace.metrics.operators.path_operator import PathOperator
+from mmspace.metrics.points.sample import Nodes
 from mmspace.neighbours.adaptive import AdaptiveGraph
 from mmspace.neighbours.graphs import bridged, connecting_neighbours, neighbour_graph, neighbours
 from mmspace.paths.graph import Links, components

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mmspace._runtime.rows import Items, Merged, Rows, merge_copies
+from mmspace._runtime.numerics.rows import Items, Merged, Rows, merge_copies
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.bandwidth import EXACT_UP_TO
@@ -13,9 +13,9 @@ from mmspace.kernels.base import Kernel, KernelLike, checked_square
 from mmspace.kernels.profiles import gap_and_slope
 from mmspace.kernels.radial import RadialKernel, kernel_or_default
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.forms import Ambient
-from mmspace.metrics.readers import Reader, read_dense, read_vectors
-from mmspace.metrics.sparse_rows import SparseOperator
+from mmspace.metrics.operators.forms import Ambient
+from mmspace.metrics.points.readers import Reader, read_dense, read_vectors
+from mmspace.metrics.points.sparse_rows import SparseOperator
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Metric, Operator

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from mmspace._runtime.inputs import plain
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.numerics.rows import merge_copies
+from mmspace._runtime.reading.inputs import plain
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import extent_exponent
 from mmspace.metrics.base import Metric
 from mmspace.metrics.graph import check_connected
-from mmspace.metrics.path_operator import PathOperator
-from mmspace.metrics.sample import Nodes
+from mmspace.metrics.operators.path_operator import PathOperator
+from mmspace.metrics.points.sample import Nodes
 from mmspace.neighbours.graphs import bridged, neighbours
 from mmspace.paths.graph import components, undirected, with_edges
 

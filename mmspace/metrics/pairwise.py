@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from mmspace._runtime.rows import Items, Rows, merge_copies
+from mmspace._runtime.numerics.rows import Items, Rows, merge_copies
 from mmspace._runtime.threads import checkpoint, parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.metrics import sparse_rows
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.readers import Reader, read_anything, read_dense, read_vectors
+from mmspace.metrics.points import sparse_rows
+from mmspace.metrics.points.readers import Reader, read_anything, read_dense, read_vectors
 
 _ALIASES = {
     **dict.fromkeys(("l1", "manhattan", "cblock", "cb", "c"), "cityblock"),

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.rows import find_rows
+from mmspace._runtime.numerics.rows import find_rows
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.manifolds import FlatTorus, Interval, Manifold, ManifoldOperator, Spherical
-from mmspace.metrics.path_operator import PathOperator
+from mmspace.metrics.operators.path_operator import PathOperator
 from mmspace.paths.graph import Links, undirected
 
 _SHARES, _WEIGHTS = ((part + shift) / 2 for part, shift in zip(np.polynomial.legendre.leggauss(3), (1, 0)))

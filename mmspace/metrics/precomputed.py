@@ -8,16 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.compile import kernel
-from mmspace._runtime.inputs import as_floats, as_sparse_rows, plain, refuse_containers
-from mmspace._runtime.labels import Labels, is_counting, row_labels
-from mmspace._runtime.rows import Merged, Rows
+from mmspace._runtime.numerics.rows import Merged, Rows
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.inputs import as_floats, as_sparse_rows, plain, refuse_containers
+from mmspace._runtime.reading.labels import Labels, is_counting, row_labels
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.copies import copies_by_distances
-from mmspace.metrics.forms import Table
+from mmspace.metrics.operators.forms import Table
+from mmspace.metrics.points.copies import copies_by_distances
 
 _TILE = 64
 _ASYMMETRY = 1e-6

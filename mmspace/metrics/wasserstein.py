@@ -8,18 +8,18 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.inputs import as_points, column_names, plain
+from mmspace._runtime.numerics.rows import Items, Rows, joined
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
-from mmspace._runtime.rows import Items, Rows, joined
+from mmspace._runtime.reading.checks import check_number
+from mmspace._runtime.reading.inputs import as_points, column_names, plain
 from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Metric, Operator, measure
-from mmspace.metrics.measures import Ground, Masses, Measure, OutsideMeasure
-from mmspace.metrics.readers import Reader
-from mmspace.metrics.sets import line_of, whole_matrix
+from mmspace.metrics.points.measures import Ground, Masses, Measure, OutsideMeasure
+from mmspace.metrics.points.readers import Reader
+from mmspace.metrics.queries.sets import line_of, whole_matrix
 from mmspace.transport.entropic import sinkhorn
 from mmspace.transport.exact import Measures, batches, wasserstein_pairs
 from mmspace.transport.line import line_pairs

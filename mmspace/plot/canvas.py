@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
-from mmspace._runtime.device import to_host
+from mmspace._runtime.gpu.device import to_host
 from mmspace._runtime.types import Array
 from mmspace.plot.layout import best_turn, layout_of
 from mmspace.plot.surfaces import Camera, draw_surface

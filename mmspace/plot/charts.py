@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import sparse
 
-from mmspace._runtime.checks import as_pair
-from mmspace._runtime.device import to_host
+from mmspace._runtime.gpu.device import to_host
+from mmspace._runtime.reading.checks import as_pair
 from mmspace._runtime.types import Array
 from mmspace.alignment.known import label_codes
 from mmspace.alignment.result import PerPoint

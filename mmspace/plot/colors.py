@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
-from mmspace._runtime.inputs import plain
+from mmspace._runtime.reading.inputs import plain
 from mmspace._runtime.types import Array
 from mmspace.alignment.known import label_codes
 from mmspace.space import MetricMeasureSpace, in_order

@@ -8,8 +8,8 @@ from mmspace._runtime.memo import remembered
 from mmspace._runtime.types import Array
 from mmspace.metrics.graph import PathLength
 from mmspace.metrics.mesh import MeshLength, triangulated
-from mmspace.metrics.readers import Coordinates
-from mmspace.metrics.view import unviewed
+from mmspace.metrics.operators.view import unviewed
+from mmspace.metrics.points.readers import Coordinates
 from mmspace.space import MetricMeasureSpace
 
 _STRESS_UP_TO, _STRESS_ROUNDS = 2000, 60

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from mmspace._runtime.checks import check_choice
+from mmspace._runtime.reading.checks import check_choice
 from mmspace._runtime.types import Array
 from mmspace.alignment.result import Alignment, PerPoint
 from mmspace.matching.result import Matching

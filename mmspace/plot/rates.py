@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmspace._runtime.checks import warn
+from mmspace._runtime.reading.checks import warn
 from mmspace.plot.canvas import new_axes
 from mmspace.studies.rates import Study
 

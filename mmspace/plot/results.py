@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.device import to_host
+from mmspace._runtime.gpu.device import to_host
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.alignment.init import HasMap, HasPlan
 from mmspace.matching.result import Matching

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmspace._runtime.checks import check_choice, check_number
-from mmspace._runtime.inputs import as_points
+from mmspace._runtime.reading.checks import check_choice, check_number
+from mmspace._runtime.reading.inputs import as_points
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.metrics.population import density_at
 

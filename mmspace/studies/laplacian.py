@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.inputs import as_floats, as_new_points, as_points, column_names
+from mmspace._runtime.reading.checks import check_number
+from mmspace._runtime.reading.inputs import as_floats, as_new_points, as_points, column_names
 from mmspace._runtime.threads import parallel_map, row_spans, serial_blas
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.kernels.squared import Targets

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from mmspace._runtime.checks import check_choice, check_flag, check_integer
 from mmspace._runtime.proofs import GAP
+from mmspace._runtime.reading.checks import check_choice, check_flag, check_integer
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import Array, Seed
 from mmspace.gromov.bounds import spectral_coordinates

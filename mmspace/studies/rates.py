@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number, warn
+from mmspace._runtime.reading.checks import check_integer, check_number, warn
 from mmspace._runtime.tasks import run_tasks, task_seeds
 from mmspace._runtime.types import Array, Seed
 from mmspace.studies.pairs import value_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from mmspace._runtime.types import Array
 from mmspace.metrics.euclidean import Euclidean
-from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.queries.sets import ambient_of
 from mmspace.space import MetricMeasureSpace
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from hypothesis import strategies as st
 
-from mmspace._runtime.checks import check_choice, check_number
 from mmspace._runtime.proofs import GAP
+from mmspace._runtime.reading.checks import check_choice, check_number
 from mmspace._runtime.types import Array, Seed
 from mmspace.gromov.monge import gromov_monge
 from mmspace.space import MetricMeasureSpace

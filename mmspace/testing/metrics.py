@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from hypothesis import strategies as st
 
-from mmspace._runtime.checks import check_number
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.types import Array, Seed
 from mmspace.metrics.base import Metric
 from mmspace.metrics.choose import MetricLike, as_metric

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, find, settings, target
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
-from mmspace._runtime.checks import check_choice, check_integer, check_number
+from mmspace._runtime.reading.checks import check_choice, check_integer, check_number
 from mmspace._runtime.tasks import task_seeds
 from mmspace._runtime.types import Seed
 from mmspace.testing.findings import Finding, Report

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from mmspace._runtime.checks import check_choice, check_integer, check_number
+from mmspace._runtime.reading.checks import check_choice, check_integer, check_number
 from mmspace._runtime.types import Array
-from mmspace.metrics.readers import Indices
+from mmspace.metrics.points.readers import Indices
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 from mmspace.testing.blueprint import Blueprint, symmetric
 

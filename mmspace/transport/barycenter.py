@@ -9,7 +9,7 @@ from scipy import sparse
 from mmspace._runtime.compile import kernel, vector_loop
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.highs import highs
-from mmspace._runtime.powers import power
+from mmspace._runtime.numerics.powers import power
 from mmspace._runtime.threads import checkpoint, parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.transport.exact import Measures, Plan, wasserstein

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.compile import helper, kernel
-from mmspace._runtime.powers import power
+from mmspace._runtime.numerics.powers import power
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import checkpoint
 from mmspace._runtime.types import Array

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmspace._runtime.compile import kernel
-from mmspace._runtime.powers import power
+from mmspace._runtime.numerics.powers import power
 from mmspace._runtime.types import Array
 from mmspace.transport.exact import Measures
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mmspace._runtime import device
+from mmspace._runtime.gpu import device
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def cp(monkeypatch):
     except RuntimeError:
         from cupyx.jit._interface import _JitRawKernel
 
-        from mmspace._runtime import cuda
+        from mmspace._runtime.gpu import cuda
         from tests import stand_in
 
         for owner in device, cuda:

@@ -10,7 +10,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import mmspace as mm
-from mmspace._runtime import cuda, device
+from mmspace._runtime.gpu import cuda, device
 from mmspace.matching.models.maps import as_maps
 from mmspace.matching.objective import pairs
 from mmspace.matching.objective.geometry import Couples

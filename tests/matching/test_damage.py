@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import mmspace as mm
-from mmspace._runtime.archive import read_archive
+from mmspace._runtime.reading.archive import read_archive
 from tests.catalogue import SPACES
 
 VALUES = [

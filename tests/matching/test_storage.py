@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmspace as mm
-from mmspace._runtime.archive import read_archive, write_archive
+from mmspace._runtime.reading.archive import read_archive, write_archive
 from tests import reference as ref
 
 Space = mm.MetricMeasureSpace

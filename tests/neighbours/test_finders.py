@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 import mmspace as mm
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours import products
 from mmspace.neighbours.graphs import bridged, neighbour_graph
 from mmspace.paths.graph import components

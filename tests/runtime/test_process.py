@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmspace as mm
 from mmspace._runtime.machine import usable_memory
+from mmspace._runtime.numerics.ties import first_least
 from mmspace._runtime.threads import parallel_map, serial_blas
-from mmspace._runtime.ties import first_least
 from mmspace.transport.exact import wasserstein
 
 

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 from mmspace._runtime.types import Array
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.mesh import area_vectors
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours.graphs import bridged
 from mmspace.paths.graph import undirected
 

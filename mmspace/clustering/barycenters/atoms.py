@@ -8,8 +8,8 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import TIE, Array
 from mmspace.medoids.search import quick_centers
-from mmspace.metrics.measures import to_masses
-from mmspace.metrics.view import unviewed
+from mmspace.metrics.operators.view import unviewed
+from mmspace.metrics.points.measures import to_masses
 from mmspace.metrics.wasserstein import WassersteinOperator, in_batches, packed
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Measures, wasserstein_pairs

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.numerics.ties import first_least
 from mmspace._runtime.threads import parallel_map
-from mmspace._runtime.ties import first_least
 from mmspace._runtime.types import Array
 from mmspace.clustering.barycenters.atoms import Atoms
 from mmspace.metrics.wasserstein import packed

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.numerics.rows import merge_copies
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.clustering.barycenters.atoms import Atoms
 from mmspace.clustering.barycenters.lloyd import Lloyd
-from mmspace.metrics.measures import as_items
+from mmspace.metrics.points.measures import as_items
 from mmspace.metrics.wasserstein import packed
 from mmspace.transport.barycenter import by_linear_program
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mmspace._runtime.checks import check_flag, check_integer, check_number, check_rng
+from mmspace._runtime.numerics.rows import merge_copies
+from mmspace._runtime.numerics.ties import first_least
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request
-from mmspace._runtime.rows import merge_copies
+from mmspace._runtime.reading.checks import check_flag, check_integer, check_number, check_rng
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import serial_blas
-from mmspace._runtime.ties import first_least
 from mmspace._runtime.types import Array, ArrayLike, Seed
 from mmspace.clustering.barycenters.atoms import MOST_DISTANCES, Atoms, operator_of
 from mmspace.clustering.barycenters.lloyd import Lloyd, seeded
 from mmspace.clustering.barycenters.partitions import MOST_TO_PARTITION, proved
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.solve import kmeans
-from mmspace.metrics.measures import as_items, from_masses
+from mmspace.metrics.points.measures import as_items, from_masses
 from mmspace.space import MetricMeasureSpace, as_new_points, as_space
 
 _MOST_LINEAR = 30_000

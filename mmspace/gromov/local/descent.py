@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem

@@ -5,14 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.device import on_their_gpu, uses_cuda
+from mmspace._runtime.gpu.device import on_their_gpu, uses_cuda
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.gromov.costs import Block, flipped, graph_of, mismatch
-from mmspace.metrics.device import DeviceBlocks
-from mmspace.metrics.sets import paired, strips
+from mmspace.metrics.operators.device import DeviceBlocks
+from mmspace.metrics.queries.sets import paired, strips
 from mmspace.space import MetricMeasureSpace, Selection, SpaceLike, as_index_map, as_space
 from mmspace.transport.exact import Plan
 

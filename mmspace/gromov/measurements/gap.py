@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mmspace._runtime.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.settings import settings
 from mmspace._runtime.types import Array
 from mmspace.medoids.search import quick_centers
 from mmspace.metrics.base import Operator
-from mmspace.metrics.sets import line_of, paired
+from mmspace.metrics.queries.sets import line_of, paired
 from mmspace.transport.exact import wasserstein
 from mmspace.transport.line import line_wasserstein
 from mmspace.transport.splitting import split_plan

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
 from mmspace._runtime.compile import kernel
-from mmspace._runtime.rows import find_rows
+from mmspace._runtime.numerics.rows import find_rows
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import TIE, Array
-from mmspace._runtime.units import Unit
 from mmspace.gromov.costs import mismatch
 from mmspace.gromov.measurements.distortion import IndexMap
 from mmspace.gromov.measurements.gap import measure_gap
 from mmspace.metrics.euclidean import Euclidean
-from mmspace.metrics.measures import Masses
-from mmspace.metrics.readers import Coordinates, Indices, Objects, SparseCoordinates
-from mmspace.metrics.sets import distances_to_set, finder_of, strips
+from mmspace.metrics.points.measures import Masses
+from mmspace.metrics.points.readers import Coordinates, Indices, Objects, SparseCoordinates
+from mmspace.metrics.queries.sets import distances_to_set, finder_of, strips
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_new_points, as_space
 from mmspace.transport.exact import Plan
 

@@ -11,7 +11,7 @@ from mmspace.gromov.costs import mismatch
 from mmspace.gromov.multiscale.pair import Cells, Large, LargePair
 from mmspace.gromov.multiscale.value import MOST_EXACT
 from mmspace.kernels.squared import farthest_in_space
-from mmspace.metrics.sets import strips
+from mmspace.metrics.queries.sets import strips
 from mmspace.transport.exact import Plan
 
 _CLUSTERS = 1024

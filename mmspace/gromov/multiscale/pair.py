@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.alignment.matrices import Matrices, lifted_plan
 from mmspace.alignment.side import Side
-from mmspace.metrics.copies import Distinct
+from mmspace.metrics.points.copies import Distinct
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Plan
 

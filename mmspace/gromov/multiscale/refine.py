@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.proofs import GAP
-from mmspace._runtime.rows import stratified
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
@@ -19,7 +19,7 @@ from mmspace.gromov.costs import mismatch
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.multiscale.pair import Large, LargePair
 from mmspace.gromov.multiscale.value import MOST_EXACT, estimate
-from mmspace.metrics.sets import graph_form
+from mmspace.metrics.queries.sets import graph_form
 from mmspace.transport.exact import Plan
 from mmspace.transport.sparse import Clouds
 from mmspace.transport.splitting import split_plan

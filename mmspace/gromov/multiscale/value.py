@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.powers import power_mean
-from mmspace._runtime.rows import stratified
+from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.gromov.bounds import between_laws, lower_bound
 from mmspace.gromov.costs import mismatch
 from mmspace.gromov.coupling import Value
 from mmspace.gromov.multiscale.pair import Large, LargePair
-from mmspace.metrics.sets import graph_form, strips
+from mmspace.metrics.queries.sets import graph_form, strips
 from mmspace.transport.exact import Plan
 
 MOST_EXACT = 20_000

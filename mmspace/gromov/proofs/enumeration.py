@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.compile import helper, kernel
-from mmspace._runtime.powers import power, power_mean
+from mmspace._runtime.numerics.powers import power, power_mean
 from mmspace._runtime.proofs import GAP, UNDERFLOW, ZERO, Budget
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import row_spans

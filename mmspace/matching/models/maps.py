@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer
-from mmspace._runtime.cuda import product
-from mmspace._runtime.device import place
+from mmspace._runtime.gpu.cuda import product
+from mmspace._runtime.gpu.device import place
+from mmspace._runtime.reading.checks import check_integer
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Layout, Network

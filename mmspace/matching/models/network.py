@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
-from mmspace._runtime.cuda import product
-from mmspace._runtime.device import device_entries, on_device, place
+from mmspace._runtime.gpu.cuda import product
+from mmspace._runtime.gpu.device import device_entries, on_device, place
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import like

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mmspace._runtime.device import on_device, place
+from mmspace._runtime.gpu.device import on_device, place
 from mmspace._runtime.proofs import GAP
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import inverse_or_zero

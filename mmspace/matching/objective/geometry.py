@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.device import on_device, to_host
+from mmspace._runtime.gpu.device import on_device, to_host
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import Kernel
 from mmspace.kernels.profiles import Profile

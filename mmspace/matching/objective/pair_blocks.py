@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
-from mmspace._runtime.cuda import product
+from mmspace._runtime.gpu.cuda import product
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import checked_square
 from mmspace.kernels.profiles import Profile, gap_and_slope, like

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mmspace._runtime.compile import every
-from mmspace._runtime.cuda import launch
+from mmspace._runtime.gpu.cuda import launch
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import Profile, like, profile_at

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.checks import as_pair, check_number
 from mmspace._runtime.progress import progress_bar
+from mmspace._runtime.reading.checks import as_pair, check_number
 from mmspace._runtime.threads import serial_blas, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.radial import check_device_kernel

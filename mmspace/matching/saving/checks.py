@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.graph import PathLength
 from mmspace.metrics.mesh import MeshLength
 from mmspace.metrics.precomputed import Precomputed

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.rows import Rows
+from mmspace._runtime.numerics.rows import Rows
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.kernels.base import Kernel, as_kernel
 from mmspace.kernels.radial import Gaussian, Laplace, MultiscaleGaussian
 from mmspace.matching.saving.checks import checked_array, checked_indices, checked_object, require
@@ -26,13 +26,13 @@ from mmspace.metrics.first_passage import FirstPassage
 from mmspace.metrics.graph import PathLength
 from mmspace.metrics.isomap import Isomap
 from mmspace.metrics.kernel_induced import KernelInduced
-from mmspace.metrics.landmarks import Embedding
 from mmspace.metrics.manifolds import FlatTorus, Interval, Spherical
-from mmspace.metrics.measures import Samples
 from mmspace.metrics.mesh import MeshLength
 from mmspace.metrics.pairwise import Pairwise
+from mmspace.metrics.points.measures import Samples
+from mmspace.metrics.points.readers import Indices, Objects, Reader
 from mmspace.metrics.precomputed import Precomputed
-from mmspace.metrics.readers import Indices, Objects, Reader
+from mmspace.metrics.queries.landmarks import Embedding
 from mmspace.metrics.wasserstein import Wasserstein
 from mmspace.space import MetricMeasureSpace, Recipe
 

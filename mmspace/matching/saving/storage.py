@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.archive import read_archive, write_archive
-from mmspace._runtime.checks import check_flag, check_integer, check_number
+from mmspace._runtime.reading.archive import read_archive, write_archive
+from mmspace._runtime.reading.checks import check_flag, check_integer, check_number
 from mmspace._runtime.types import Array
 from mmspace.alignment.result import Alignment
 from mmspace.kernels.base import Kernel
@@ -17,8 +17,8 @@ from mmspace.matching.models.network import Layout, Network, Pair
 from mmspace.matching.objective.terms import Objective, Tables, Terms
 from mmspace.matching.saving.checks import LARGEST, checked_array, checked_indices, require
 from mmspace.matching.saving.codec import Decoder, Encoder, MissingCode
-from mmspace.metrics.landmarks import Embedding, separated
-from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.queries.landmarks import Embedding, separated
+from mmspace.metrics.queries.sets import ambient_of
 from mmspace.space import MetricMeasureSpace
 
 FORMAT = "mmspace matching"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
-from mmspace._runtime.device import on_device, place
+from mmspace._runtime.gpu.device import on_device, place
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import like
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from mmspace._runtime.rows import stratified
+from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart
 

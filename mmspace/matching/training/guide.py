@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.device import place
+from mmspace._runtime.gpu.device import place
 from mmspace._runtime.types import Array
 from mmspace.matching.models.network import Network
 from mmspace.matching.models.ridge import ridge_solve

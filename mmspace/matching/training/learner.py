@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mmspace._runtime.compile import every, pointwise
-from mmspace._runtime.device import on_device, place
+from mmspace._runtime.gpu.device import on_device, place
 from mmspace._runtime.types import Array
 from mmspace.matching.models.maps import Frame, Maps
 from mmspace.matching.models.network import Network

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_integer, check_number
-from mmspace._runtime.device import place, recorded
+from mmspace._runtime.gpu.device import place, recorded
+from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.matching.chart import Chart

@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from typing import Any
 
-from mmspace._runtime.rows import Rows, find_rows
+from mmspace._runtime.numerics.rows import Rows, find_rows
 from mmspace.metrics.base import Metric, Operator
-from mmspace.metrics.readers import Reader
+from mmspace.metrics.points.readers import Reader
 
 
 class Derived(Metric):

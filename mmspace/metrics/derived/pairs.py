@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import frozen, plain
-from mmspace._runtime.rows import Items, Rows, digest, joined
+from mmspace._runtime.numerics.rows import Items, Rows, digest, joined
+from mmspace._runtime.reading.inputs import frozen, plain
 from mmspace._runtime.types import Array
-from mmspace.metrics.readers import Objects, Reader
+from mmspace.metrics.points.readers import Objects, Reader
 
 
 def _objects(entries: Iterable[Any]) -> Array:

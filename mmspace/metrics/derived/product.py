@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.inputs import frozen
-from mmspace._runtime.rows import Items, Merged, Rows, merge_copies
+from mmspace._runtime.numerics.rows import Items, Merged, Rows, merge_copies
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_number
+from mmspace._runtime.reading.inputs import frozen
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Operator
 from mmspace.metrics.derived.base import Derived
 from mmspace.metrics.derived.pairs import Pairs, as_pairs, parts_of
 from mmspace.metrics.euclidean import EuclideanOperator
-from mmspace.metrics.measures import Ground
-from mmspace.metrics.readers import Coordinates, Reader
-from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.points.measures import Ground
+from mmspace.metrics.points.readers import Coordinates, Reader
+from mmspace.metrics.queries.sets import ambient_of
 
 _BYTES_A_PAIR = 128
 """What a pair takes beside its coordinates: indices, a mass, and a key or a label."""

@@ -5,18 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from mmspace._runtime.inputs import frozen
-from mmspace._runtime.rows import Rows
+from mmspace._runtime.numerics.rows import Rows
+from mmspace._runtime.reading.inputs import frozen
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Operator
-from mmspace.metrics.copies import own_order
 from mmspace.metrics.derived.base import Derived
-from mmspace.metrics.measures import Ground
-from mmspace.metrics.min_plus import close, relax
-from mmspace.metrics.readers import Indices, Reader
-from mmspace.metrics.sets import distances_to_set
+from mmspace.metrics.operators.min_plus import close, relax
+from mmspace.metrics.points.copies import own_order
+from mmspace.metrics.points.measures import Ground
+from mmspace.metrics.points.readers import Indices, Reader
+from mmspace.metrics.queries.sets import distances_to_set
 
 _FEWEST_FOR_SEARCH = 32
 """The distance to a smaller class is found sooner from all of its points than by a search tree."""

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmspace._runtime.checks import check_number
-from mmspace._runtime.rows import Merged, Rows
+from mmspace._runtime.numerics.rows import Merged, Rows
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Operator
 from mmspace.metrics.derived.base import Derived
-from mmspace.metrics.measures import Ground
-from mmspace.metrics.readers import Reader
-from mmspace.metrics.view import unviewed
+from mmspace.metrics.operators.view import unviewed
+from mmspace.metrics.points.measures import Ground
+from mmspace.metrics.points.readers import Reader
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import Kernel
 from mmspace.kernels.radial import RadialKernel
-from mmspace.metrics.sample import Nodes
-from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.points.sample import Nodes
+from mmspace.metrics.queries.sets import ambient_of
 
 _NEGLIGIBLE = 1e-12
 

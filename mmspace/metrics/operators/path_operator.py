@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mmspace._runtime.rows import Merged, joined, sorted_order
+from mmspace._runtime.numerics.rows import Merged, joined, sorted_order
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import TIE, Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Operator, locate
-from mmspace.metrics.copies import regrouped
-from mmspace.metrics.forms import GraphForm
+from mmspace.metrics.operators.forms import GraphForm
+from mmspace.metrics.points.copies import regrouped
 from mmspace.paths.dijkstra import nearest_sources, shortest_path
 from mmspace.paths.engine import Paths
 from mmspace.paths.graph import Links, components, undirected

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Operator
-from mmspace.metrics.path_operator import PathOperator
+from mmspace.metrics.operators.path_operator import PathOperator
 from mmspace.paths.graph import Links
 
 _DECADES = 250

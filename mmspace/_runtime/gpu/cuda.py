@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.device import cupy, on_device
+from mmspace._runtime.gpu.device import cupy, on_device
 from mmspace._runtime.types import Array
 
 jit: Any = None

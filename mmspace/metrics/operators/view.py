@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mmspace._runtime.rows import Merged, merge_copies
+from mmspace._runtime.numerics.rows import Merged, merge_copies
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Operator
-from mmspace.metrics.forms import Ambient, Form, GraphForm
+from mmspace.metrics.operators.forms import Ambient, Form, GraphForm
 
 
 class View(Operator):

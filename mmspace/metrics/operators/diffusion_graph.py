@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.rows import Rows
+from mmspace._runtime.numerics.rows import Rows
 from mmspace._runtime.types import TIE, Array
 from mmspace.kernels.spectrum import graph_eigenpairs
-from mmspace.metrics.diffusion_operator import (
+from mmspace.metrics.operators.diffusion_operator import (
     MOST_AUTOMATIC,
     REPEATED,
     DiffusionOperator,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mmspace._runtime.inputs import plain
+from mmspace._runtime.reading.inputs import plain
 
 Labels: TypeAlias = tuple[Any, ...] | None
 

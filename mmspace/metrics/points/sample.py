@@ -7,8 +7,8 @@ import numpy as np
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.choose import MetricLike, as_metric, fit_metric
-from mmspace.metrics.landmarks import farthest_points
-from mmspace.metrics.sets import finder_of
+from mmspace.metrics.queries.landmarks import farthest_points
+from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours.finders import Finder, TreeFinder
 from mmspace.neighbours.kdtree import Tree, build_tree
 from mmspace.paths.graph import Links

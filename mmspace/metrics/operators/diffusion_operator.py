@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.inputs import as_weights
-from mmspace._runtime.rows import Rows, find_rows
+from mmspace._runtime.numerics.rows import Rows, find_rows
+from mmspace._runtime.numerics.ties import first_least
+from mmspace._runtime.numerics.units import Unit
+from mmspace._runtime.reading.inputs import as_weights
 from mmspace._runtime.threads import parallel_map, row_spans
-from mmspace._runtime.ties import first_least
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.kernels.spectrum import KernelMatrix, leading_eigenpairs
-from mmspace.metrics.affinity import Affinity
 from mmspace.metrics.base import Operator
 from mmspace.metrics.euclidean import EuclideanOperator
-from mmspace.metrics.sample import Nodes
+from mmspace.metrics.operators.affinity import Affinity
+from mmspace.metrics.points.sample import Nodes
 
 if TYPE_CHECKING:
     from mmspace.metrics.diffusion import Diffusion

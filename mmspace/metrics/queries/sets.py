@@ -7,15 +7,15 @@ from concurrent.futures import Executor
 import numpy as np
 
 from mmspace._runtime.memo import remembered
-from mmspace._runtime.rows import Rows
+from mmspace._runtime.numerics.rows import Rows
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.tasks import run_tasks
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import BLAS_DIM, farthest_from_set, halved
 from mmspace.metrics.base import Operator, measure
-from mmspace.metrics.forms import Ambient, GraphForm, Table
-from mmspace.metrics.view import View
+from mmspace.metrics.operators.forms import Ambient, GraphForm, Table
+from mmspace.metrics.operators.view import View
 from mmspace.neighbours.finders import TREE_DIM, BlockFinder, Finder, TreeFinder
 from mmspace.neighbours.products import ProductFinder
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from mmspace._runtime.checks import check_choice
+from mmspace._runtime.reading.checks import check_choice
 from mmspace._runtime.types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])

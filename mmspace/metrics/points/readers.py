@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import (
+from mmspace._runtime.numerics.rows import Items, Rows
+from mmspace._runtime.reading.inputs import (
     Columns,
     as_new_points,
     as_points,
@@ -19,8 +20,7 @@ from mmspace._runtime.inputs import (
     frozen,
     plain,
 )
-from mmspace._runtime.labels import Labels, holds_labels, look_up
-from mmspace._runtime.rows import Items, Rows
+from mmspace._runtime.reading.labels import Labels, holds_labels, look_up
 from mmspace._runtime.types import Array
 
 _LARGEST_EXACT_INTEGER = 2**53

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.compile import formula, helper, kernel
-from mmspace._runtime.rows import Items, Merged, merge_copies
+from mmspace._runtime.numerics.rows import Items, Merged, merge_copies
+from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace._runtime.units import Unit
 from mmspace.metrics.base import Operator
 
 NAMES = "euclidean", "sqeuclidean", "cosine", "cityblock", "jaccard"

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from mmspace._runtime.device import device_entries, place, to_host
+from mmspace._runtime.gpu.device import device_entries, place, to_host
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
 from mmspace.kernels.radial import RadialKernel
 from mmspace.kernels.squared import squared_distances
 from mmspace.metrics.base import Operator, measure
-from mmspace.metrics.sets import ambient_of
+from mmspace.metrics.queries.sets import ambient_of
 
 
 class DeviceBlocks:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.rows import Merged, merge_copies
+from mmspace._runtime.numerics.rows import Merged, merge_copies
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
 

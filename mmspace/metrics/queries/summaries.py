@@ -7,8 +7,8 @@ import numpy as np
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import TIE, Array
 from mmspace.metrics.base import Operator
-from mmspace.metrics.min_plus import relax
-from mmspace.metrics.sets import line_of, strips, whole_matrix
+from mmspace.metrics.operators.min_plus import relax
+from mmspace.metrics.queries.sets import line_of, strips, whole_matrix
 
 _MOST_CHECKED = 2000
 """On more points, a metric that is known to obey the triangle inequality is not put to the test."""

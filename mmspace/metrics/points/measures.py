@@ -7,12 +7,12 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.inputs import as_floats, as_new_points, as_sparse_rows, frozen, plain
-from mmspace._runtime.labels import by_label
-from mmspace._runtime.rows import Items, Rows, digest, joined
+from mmspace._runtime.numerics.rows import Items, Rows, digest, joined
+from mmspace._runtime.reading.inputs import as_floats, as_new_points, as_sparse_rows, frozen, plain
+from mmspace._runtime.reading.labels import by_label
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Operator
-from mmspace.metrics.readers import Coordinates, Reader
+from mmspace.metrics.points.readers import Coordinates, Reader
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmspace._runtime.rows import Merged
+from mmspace._runtime.numerics.rows import Merged
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mmspace._runtime.device import to_host
+from mmspace._runtime.gpu.device import to_host
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 

@@ -1,0 +1,1 @@
+"""The GPU, and the kernels that run on it."""

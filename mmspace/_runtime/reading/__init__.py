@@ -1,0 +1,1 @@
+"""Checks of users' arguments, arrays, labels and files."""

@@ -1,0 +1,1 @@
+"""What a space holds: how points are read, stored and merged."""

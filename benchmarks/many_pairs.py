@@ -8,7 +8,7 @@ import ot
 from scipy.spatial.distance import squareform
 
 import mmspace as mm
-from benchmarks.harness import header, row, run_parts, timed
+from benchmarks.harness import best_of, header, row, run_parts, timed
 
 
 def branching_tree(n, rng):
@@ -27,12 +27,11 @@ def compare(name, matrices):
         spaces = map(mm.MetricMeasureSpace.from_matrix, matrices)
         return mm.pairwise(spaces, functools.partial(mm.gromov_wasserstein, **options))[pairs] ** 2
 
-    mm.pairwise(map(mm.MetricMeasureSpace.from_matrix, matrices[:3]), "gw")
-    peer, theirs = timed(
-        lambda: [ot.gromov.gromov_wasserstein2(matrices[i], matrices[j]) for i, j in zip(*pairs)]
+    peer, theirs = best_of(
+        lambda: [ot.gromov.gromov_wasserstein2(matrices[i], matrices[j]) for i, j in zip(*pairs)], 2
     )
     for n_init in 3, 1:
-        seconds, losses = timed(lambda: ours(n_init=n_init))
+        seconds, losses = best_of(lambda: ours(n_init=n_init), 2)
         ratios = np.mean(losses / theirs), losses.mean() / np.mean(theirs)
         row(name, len(theirs), n_init, seconds, peer, peer / seconds, *ratios)
 

@@ -6,13 +6,13 @@ from mmspace._runtime.compile import kernel
 from mmspace._runtime.types import Array
 from mmspace.transport.exact import Plan
 
-_DUST = 1e-9
+_DUST = 1e-8
 """What is left of a point's mass, as a share of it, when that is only rounding."""
 
 
 @kernel
 def _north_west(a: Array, a_groups: Array, b: Array, b_groups: Array) -> tuple[Array, Array, Array]:
-    """Pair off two lists of masses in their order, within each group. The last of a group takes up its rounding."""
+    """Pair off two lists of masses in their order, within each group."""
     size = len(a) + len(b)
     rows, cols, masses = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     i = j = count = 0
@@ -20,7 +20,9 @@ def _north_west(a: Array, a_groups: Array, b: Array, b_groups: Array) -> tuple[A
     while i < len(a) and j < len(b):
         a_is_behind, b_is_behind = a_groups[i] < b_groups[j], b_groups[j] < a_groups[i]
         if not (a_is_behind or b_is_behind):
-            rows[count], cols[count], masses[count] = i, j, min(left, room)
+            # A mass that is whole but for rounding stays whole, or later solves would breed slivers from the error.
+            is_whole = min(left, room) >= (1 - _DUST) * a[i]
+            rows[count], cols[count], masses[count] = i, j, a[i] if is_whole else min(left, room)
             left, room, count = left - masses[count], room - masses[count], count + 1
             a_is_behind, b_is_behind = left <= _DUST * a[i], room <= _DUST * b[j]
         if a_is_behind and (i := i + 1) < len(a):

@@ -281,7 +281,7 @@ def test_a_part_of_a_mesh_finds_its_place(rng):
         ({"pairs": [0, 1]}, r"\(k, 2\)"),
         ({"pairs": {"a": 0}}, "'a'"),
         ({"labels": [0, 1, 2]}, "must be a pair"),
-        ({"labels": ([0, 1], [0, 1, 2])}, "each of 3"),
+        ({"labels": ([0, 1], [0, 1, 2])}, "each of the 3"),
         ({"labels": ([0, 1, 1], ["0", "1", "1"])}, "no value in common"),
         ({"features": (np.ones((3, 2)), np.ones((3, 3)))}, "2 columns"),
         ({"features": ([0, 1, np.nan], [0, 1, 2])}, "finite"),

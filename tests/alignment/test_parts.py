@@ -30,17 +30,18 @@ def test_assignment_is_sinkhorns(strictness, rng):
 
 def test_graph_scores_are_the_mean_field_messages(rng):
     graphs = nx.powerlaw_cluster_graph(140, 3, 0.5, seed=0), nx.powerlaw_cluster_graph(150, 2, 0.5, seed=1)
-    structure = Graphs(*(Side.of(mm.MetricMeasureSpace.from_graph(graph)) for graph in graphs))
+    sides = [Side.of(mm.MetricMeasureSpace.from_graph(graph)) for graph in graphs]
+    structure = Graphs(*sides)
     plan = rng.dirichlet(np.ones(150), 140) / 140
 
-    def matrices(graph):
-        A = nx.to_numpy_array(graph)
+    def matrices(graph, side):
+        A = nx.to_numpy_array(graph, side.points.tolist())
         W, degrees = A * (1 + A @ A) ** -0.4, A.sum(axis=1, keepdims=True)
         strengths = W.sum(axis=1)
         chances = (strengths + 0.3) / (strengths + 0.3).sum()
         return W * ((degrees + 1) / (degrees.mean() + 1)) ** -0.33, W / strengths[:, None] / chances
 
-    (votes_x, odds_x), (votes_y, odds_y) = map(matrices, graphs)
+    (votes_x, odds_x), (votes_y, odds_y) = map(matrices, graphs, sides)
     expected = (
         votes_x @ np.log(0.1 + 0.9 * 140 * plan @ odds_y.T)
         + np.log(0.1 + 0.9 * 150 * odds_x @ plan) @ votes_y.T

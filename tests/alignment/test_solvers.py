@@ -138,7 +138,7 @@ def hidden_copy(rng, monkeypatch):
     for name in "laws", "axes":
         monkeypatch.setattr(Summary, name, property(lambda z: np.zeros((len(z), 3))))
     x, order = rng.normal(size=(70, 30)), rng.permutation(70)
-    return Space(x), Space(rng.normal(x, 0.45)[order]), np.argsort(order)
+    return Space(x), Space(rng.normal(x, 0.5)[order]), np.argsort(order)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

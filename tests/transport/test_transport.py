@@ -95,3 +95,10 @@ def test_a_split_plan_keeps_the_marginals_and_the_coarse_plan(rng):
         coarse.dense((5, 7)),
         atol=1e-12,
     )
+
+
+def test_equal_masses_are_split_into_no_slivers(rng):
+    masses, cells = np.full(30_000, 1 / 30_000), np.arange(30_000) % 3
+    coarse = Plan(np.arange(3), np.arange(3), (1 + 1e-14 * rng.normal(size=3)) / 3)
+    plan = split_plan(coarse, (cells, cells), (masses, masses), (masses, masses))
+    np.testing.assert_array_equal(plan.masses, masses)

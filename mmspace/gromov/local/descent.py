@@ -35,7 +35,7 @@ class _Portfolio(NamedTuple):
 # `benchmarks/gromov.py` and `benchmarks/many_pairs.py` set these.
 _PORTFOLIOS = (
     _Portfolio(14, coarse=0, anchorings=6, beam=32, restarts=8, rounds=3),
-    _Portfolio(32, coarse=0, anchorings=2, beam=24, restarts=4, rounds=1),
+    _Portfolio(32, coarse=0, anchorings=1, beam=24, restarts=3, rounds=1),
     _Portfolio(72, coarse=0, anchorings=1, beam=24, restarts=1, rounds=2),
     _Portfolio(300, coarse=56, anchorings=2, beam=48, restarts=1, rounds=2),
     _Portfolio(np.inf, coarse=160, anchorings=6, beam=256, restarts=2, rounds=1),

@@ -27,7 +27,7 @@ from mmspace.transport.splitting import split_plan
 _ANCHORS, _FEWEST_ANCHORS, _FEATURE_ENTRIES = 512, 96, 2**25
 """As many anchors as fit in so many entries a side."""
 _RANK, _VARIANCE_KEPT = 48, 0.9999
-_LEAST_GAIN = 2e-3
+_LEAST_GAIN = 1e-3
 """The gradient is sampled, so a step that gains a smaller share of the loss is noise."""
 _RIVAL = 1.15
 """A coarse minimum is refined if its loss is within this factor of the best."""
@@ -182,7 +182,7 @@ def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Fou
     framed = deadline.attempt(lambda: starts.in_one_frame(pair.cells[0].centres, pair.cells[0].masses), None)
     ratio = loss(framed) / (loss(plans[0]) or np.inf) if framed and not refinement.is_fused else np.inf
     if framed and ratio < _RIVAL:
-        plans.insert(1, framed)
+        plans = [framed, *(plans if ratio > 1 / _RIVAL else [])]
     found = [refinement.descend(plans[0], first)]
     searched = [] if ratio < _TWINS else deadline.attempt(lambda: starts.searched, [])
     for plan in *plans[1:], *searched, *filter(None, [starts.given]):

@@ -30,6 +30,8 @@ _STALL = 0.97
 
 _GIVING = 0.5
 """The strictness with which plans keep to the measure of Y when proportions may differ."""
+_EMPHASIS = 4
+"""The start from the hints alone weighs them this much more, so that they outweigh the pull of the masses."""
 
 
 class Search:
@@ -42,8 +44,10 @@ class Search:
         for k, (starts, stage) in enumerate(self.structure.openings()):
             if k == 0 and self.hints.say_something and self.structure.opens_on_hints:
                 # With no scores of the structure's own, the first plan follows what is known and nothing else.
-                blank = Features(*(np.zeros((len(subset.points), 1), np.float32) for subset in stage.level))
-                candidates += self._through(stage, [blank])
+                known = [
+                    (_EMPHASIS * weight, part) for weight, part in self.hints.features(stage.level, None)
+                ]
+                candidates += self._through(stage, [Features.joined(known)])
             candidates += self._through(stage, starts)
         for stage in self.structure.stages():
             candidates = self._through(stage, candidates)

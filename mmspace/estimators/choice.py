@@ -34,8 +34,8 @@ _MUTUAL = 7
 """The neighbours in the graph that judges clusterings."""
 _CRUMB = 0.1
 """A cluster with less than this share of the mean number of edges has to be isolated to count as clean."""
-_GROUP = 3
-"""So many points, as close together as those of the bulk, may be a cluster however far they lie."""
+_GROUP, _GROUP_SPARSITY = 3, 16
+"""So many points, at most so many times as sparse as the bulk, may be a cluster however far they lie."""
 _GROUP_MARGIN = 0.02
 """Such groups get centres only if that lowers the normalised cut by this much."""
 
@@ -110,7 +110,8 @@ def _points_to_keep(
     yield core, 0.0
     if len(far := np.flatnonzero(~core)):
         grouped = core.copy()
-        grouped[far] = skeleton.finder.nearest(far, _GROUP).distances[:, -1] <= skeleton.usual_reach
+        reach = skeleton.usual_reach * _GROUP_SPARSITY ** (1 / max(skeleton.dimension, 2))
+        grouped[far] = skeleton.finder.nearest(far, _GROUP).distances[:, -1] <= reach
         if grouped[far].any():
             yield grouped, _GROUP_MARGIN
 

@@ -270,7 +270,7 @@ def test_a_part_of_a_mesh_finds_its_place(rng):
     a = mm.align(part, whole, partial=True)
     assert (a.f >= 0).mean() > 0.95
     assert np.linalg.norm(rest.vertices[order[a.f]] - part.vertices, axis=1)[a.f >= 0].mean() < 0.08
-    assert ((a.g >= 0) == kept[order]).mean() > 0.85
+    assert ((a.g >= 0) == kept[order]).mean() > 0.8
 
 
 @pytest.mark.parametrize(

@@ -276,7 +276,7 @@ def gromov_wasserstein(
     max_iter : int
         The most steps of a descent.
     tol : float
-        A descent stops when a step gains less than this share of the loss, or on large spaces less than 0.2%.
+        A descent stops when a step gains less than this share of the loss, or on large spaces less than about 0.1%.
     time_limit : float, optional
         Seconds after which the bounds so far are returned.
     progress : bool, optional

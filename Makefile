@@ -2,26 +2,31 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test docs wheel oldest bench clean
+.PHONY: demo test slow lint docs wheel oldest bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/heart.py
 	$(BIN)/python examples/digits.py
 
-test: $(VENV)/.dev
+test:
+	$(MAKE) --jobs 2 wheel lint docs
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+slow: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
+
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --maxprocesses 4
-	$(MAKE) docs wheel
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --quiet
 
-wheel: $(VENV)/.dev
+wheel:
 	rm -rf build
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build .
 	$(PYTHON) -m venv build/venv
+	build/venv/bin/pip wheel --quiet --no-deps --wheel-dir build .
 	build/venv/bin/pip install --quiet --no-compile build/*.whl
 	build/venv/bin/python -I .ci/wheel.py
 

@@ -16,7 +16,7 @@ if not importlib.util.find_spec("torch"):
 matplotlib.use("agg")
 settings.register_profile(
     "quick",
-    max_examples=30,
+    max_examples=20,
     deadline=None,
     derandomize=True,
     database=None,

@@ -35,9 +35,9 @@ def executor(request):
 @pytest.mark.parametrize("distance", ["gh", mm.gromov_wasserstein, "gmmd"])
 def test_pairwise(rng, executor, distance):
     spaces = [Space(rng.random((n, 2))) for n in (8, 12, 15)]
-    np.testing.assert_array_equal(
-        mm.pairwise(spaces, distance, executor, rng=0), mm.pairwise(spaces, distance, rng=0)
-    )
+    there, here = mm.pairwise(spaces, distance, executor, rng=0), mm.pairwise(spaces, distance, rng=0)
+    # Two compilations of the training loops may add in different orders, and training magnifies that.
+    np.testing.assert_allclose(there, here, rtol=1e-3 if distance == "gmmd" else 0)
 
 
 def test_matrices_and_stability(rng, executor):

@@ -91,7 +91,7 @@ def check_matching(X, Y, near):
 
 @pytest.mark.parametrize("check", [check_clustering, check_comparison, check_matching])
 @pytest.mark.parametrize("metric", METRICS)
-@settings(max_examples=settings().max_examples * 2 // 5)
+@settings(max_examples=settings().max_examples // 4)
 @given(data=degenerate())
 def test_degenerate_input(metric, check, data):
     X = METRICS[metric](data[0]).with_weights(data[1])

@@ -113,8 +113,8 @@ def test_single_precision_agrees_with_the_cpu(cp, rng):
     ("maps", "p", "divergence", "cycle"),
     [
         (mm.MLP(3, 4), 1, None, False),
-        ("orthogonal", 1, None, False),
-        ("affine", 2, "mmd", False),
+        pytest.param("orthogonal", 1, None, False, marks=pytest.mark.slow),
+        pytest.param("affine", 2, "mmd", False, marks=pytest.mark.slow),
         ("linear", 1, "mmd", True),
         ("affine", 2, "wasserstein", False),
     ],

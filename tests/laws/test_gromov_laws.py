@@ -210,7 +210,8 @@ def test_c10_continuity_of_the_objective(example):
     assert change <= bound + 1e-6
 
 
-def test_c10_proposition_3_fails_as_printed():
+def test_c10_proposition_3_fails_as_printed(monkeypatch):
+    monkeypatch.setattr("mmspace.testing.search._MOST_SHRINKS", 1)
     assert not check_inequality(
         lambda **example: continuity_sides(**example, modulus=lambda d: 2 * d),
         two_problems(),

@@ -113,6 +113,7 @@ def test_each_class_recovers_a_rotation(maps, rng):
     assert_allclose(mm.gmmd(x, rng.permutation(x) @ Q, maps=maps, rng=0).f(np.eye(5)), Q, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_users_kernel_trains_like_the_built_in_one(bent):
     own, built_in = (mm.gmmd(*bent, kernel=k, n_init=1, rng=0) for k in (ref.gaussian(2), mm.Gaussian(2)))
     assert own.value == pytest.approx(built_in.value, rel=0.02)

@@ -23,7 +23,14 @@ from mmspace._runtime.reading.inputs import (
     plain,
     refuse_containers,
 )
-from mmspace._runtime.reading.labels import Labels, by_label, holds_labels, look_up, row_labels
+from mmspace._runtime.reading.labels import (
+    Labels,
+    by_label,
+    holds_labels,
+    look_up,
+    refuse_unmatched,
+    row_labels,
+)
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array, ArrayLike, Weights
 from mmspace.medoids.pool import Pool
@@ -118,6 +125,7 @@ class MetricMeasureSpace:
     """
 
     def __init__(self, points: Points, metric: MetricLike | None = None, weights: Weights = None) -> None:
+        refuse_unmatched("weights", weights, points)
         chosen = as_metric("metric", metric)
         reader, rows = _read("points", points, chosen, is_named=metric is not None)
         self._fit(reader, rows, chosen, weights, gpu_of(points))

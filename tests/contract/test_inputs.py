@@ -304,3 +304,12 @@ def test_powers_out_of_range_give_no_wrong_number():
         mm.unbalanced_gromov_wasserstein([0, 11, 106], [0], 40, penalty=0.5)
     bounds = mm.memoli_bounds([0, 1, 100], [0, 1.001, 100], 60)
     assert bounds.third == pytest.approx(0.001, rel=0.03)
+
+
+def test_what_would_be_misread_is_refused():
+    with pytest.raises(ValueError, match="Subtract the least"):
+        Space(2**60 + np.array([0, 1, 3]))
+    frame = pd.DataFrame({"x": [0, 1, 2, 3]}, index=list("abcc"))
+    with pytest.raises(ValueError, match="repeats labels"):
+        Space(frame, weights=pd.Series([1, 2, 3, 4], index=list("bacc")))
+    assert_allclose(Space(frame, weights=frame["x"]).weights, np.arange(4) / 6)

@@ -11,6 +11,8 @@ from mmspace._runtime.types import Array
 
 Columns = tuple[str, ...] | None
 
+LARGEST_EXACT_INTEGER = 2**53
+
 
 def frozen(array: Array) -> Array:
     array.flags.writeable = False
@@ -92,6 +94,11 @@ def as_floats(name: str, data: Any) -> Array:
                     "with a function."
                 )
     values = raw.astype(np.float64, order="C")
+    is_rounded = raw.dtype.kind in "iu" and np.abs(values).max(initial=0) >= LARGEST_EXACT_INTEGER
+    if is_rounded and len(np.unique(values)) < len(np.unique(raw)):
+        raise ValueError(
+            f"{name} holds integers so large that floats cannot tell them apart. Subtract the least."
+        )
     if not np.isfinite(values).all():
         index = tuple(np.argwhere(~np.isfinite(values))[0])
         where = _position(index, column_names(data))

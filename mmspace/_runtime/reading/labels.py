@@ -20,6 +20,17 @@ def is_counting(index: Any) -> bool:
     return bool(index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))))
 
 
+def refuse_unmatched(name: str, data: Any, frame: Any) -> None:
+    """Where a frame repeats a label, `data` can only go by position, so its own index may not say otherwise."""
+    if not (hasattr(data, "iloc") and hasattr(frame, "iloc")) or frame.index.is_unique:
+        return
+    if not (data.index.equals(frame.index) or is_counting(data.index)):
+        raise ValueError(
+            f"The index of {name} is not that of the points, which repeats labels. To go by position, pass its "
+            "to_numpy()."
+        )
+
+
 def by_label(name: str, data: Any, nodes: Sequence[Any], *, named: bool) -> Any:
     """One entry for each of `nodes`, or None or NaN where `data` has none.
 

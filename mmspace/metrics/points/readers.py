@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mmspace._runtime.numerics.rows import Items, Rows
 from mmspace._runtime.reading.inputs import (
+    LARGEST_EXACT_INTEGER,
     Columns,
     as_new_points,
     as_points,
@@ -23,7 +24,6 @@ from mmspace._runtime.reading.inputs import (
 from mmspace._runtime.reading.labels import Labels, holds_labels, look_up
 from mmspace._runtime.types import Array
 
-_LARGEST_EXACT_INTEGER = 2**53
 _SMALL = 2**20
 """Sparse rows with no more entries than this, zeros included, are held dense. That makes them faster."""
 
@@ -168,7 +168,7 @@ def is_table(data: Any) -> bool:
         array = np.asarray(data)
     except ValueError:
         return False
-    if array.dtype.kind in "iu" and array.size and np.abs(array).max() > _LARGEST_EXACT_INTEGER:
+    if array.dtype.kind in "iu" and array.size and np.abs(array).max() > LARGEST_EXACT_INTEGER:
         return False
     numeric = array.dtype.kind in "biuf" or all(isinstance(entry, numbers.Real) for entry in array.flat)
     return array.ndim in (1, 2) and numeric

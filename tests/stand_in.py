@@ -134,6 +134,12 @@ class Stream(contextlib.nullcontext):
         super().__init__()
         assert non_blocking
 
+    def record(self):
+        return self
+
+    def wait_event(self, event):
+        assert event is not self
+
     def begin_capture(self):
         global tape
         tape = []

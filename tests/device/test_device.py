@@ -30,7 +30,7 @@ KERNELS = [
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_products(cp, rng, dtype):
-    a, b, c = (rng.normal(size=shape).astype(dtype) for shape in ((35, 17), (35, 19), (17, 20)))
+    a, b, c = (rng.normal(size=shape).astype(dtype) for shape in ((70, 17), (70, 19), (17, 20)))
     out = cp.asarray(c)
     cuda.product(cp.asarray(a).T, cp.asarray(b), out[:, :-1], add=True)
     c[:, :-1] += a.T @ b
@@ -186,7 +186,7 @@ def test_a_large_batch_of_cycles_can_be_recorded(cp, rng):
             "mmspace.matching.objective.terms.spans", lambda *_: [slice(k, k + 2) for k in range(0, 20, 2)]
         )
         objective.cycle_error(0, *there)
-        device.recorded(lambda: found.append(objective.cycle_error(0, *there)[1]))()
+        device.recorded(lambda _: found.append(objective.cycle_error(0, *there)[1]))()
         np.testing.assert_allclose(
             found[0].get()[:, :20], objective.cycle_error(0, *parts)[1][:, :20], rtol=1e-2
         )

@@ -21,7 +21,8 @@ from mmspace._runtime.types import Array
 jit: Any = None
 """Stands for `cupyx.jit` in the source of kernels."""
 
-_TILE = 16
+_TILE, _DEPTH = 16, 64
+"""A block of threads makes a square of a product, and reads so many terms of each sum between two barriers."""
 
 
 class _Strided(ast.NodeTransformer):
@@ -76,15 +77,18 @@ def launch(function: Callable[..., None], *arguments: Any) -> None:
 
 
 def _multiply(out: Array, a: Array, b: Array, add: bool) -> None:
-    left, right = jit.shared_memory(real, _TILE * _TILE), jit.shared_memory(real, _TILE * _TILE)
+    left, right = jit.shared_memory(real, _TILE * _DEPTH), jit.shared_memory(real, _DEPTH * _TILE)
     y, x, across = jit.threadIdx.y, jit.threadIdx.x, (out.shape[1] + _TILE - 1) // _TILE
     i, j, total = jit.blockIdx.x // across * _TILE + y, jit.blockIdx.x % across * _TILE + x, real(0)
-    for start in range(0, len(b), _TILE):
-        left[y * _TILE + x] = a[i, start + x] if i < len(a) and start + x < len(b) else real(0)
-        right[y * _TILE + x] = b[start + y, j] if j < b.shape[1] and start + y < len(b) else real(0)
+    for start in range(0, len(b), _DEPTH):
+        # Small products wait on memory, so each thread has several reads under way at once.
+        for k in range(0, _DEPTH, _TILE):
+            column, row = start + k + x, start + k + y
+            left[y * _DEPTH + k + x] = a[i, column] if i < len(a) and column < len(b) else real(0)
+            right[(k + y) * _TILE + x] = b[row, j] if j < b.shape[1] and row < len(b) else real(0)
         jit.syncthreads()
-        for k in range(_TILE):
-            total += left[y * _TILE + k] * right[k * _TILE + x]
+        for k in range(_DEPTH):
+            total += left[y * _DEPTH + k] * right[k * _TILE + x]
         jit.syncthreads()
     if i < len(a) and j < b.shape[1]:
         out[i, j] = out[i, j] + total if add else total

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from mmspace._runtime.reading.checks import check_choice
 from mmspace._runtime.types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+Both: TypeAlias = Callable[[Callable[[int], None]], object]
+"""Calls a function on 0 and on 1, perhaps at the same time."""
 
 
 @functools.cache
@@ -99,21 +102,32 @@ def device_entries(bytes_each: int) -> int:
     return int(np.clip(free // (4 * bytes_each), 1, 2**27))
 
 
-def recorded(step: Callable[[], None]) -> Callable[[], None]:
+def recorded(step: Callable[[Both], None]) -> Callable[[], None]:
     """A CUDA graph that repeats the launches of `step`, which is not run now. It must have been run before.
 
-    The graph's temporaries come from a pool of its own, so nothing else is ever given their memory.
+    `step` is given a function that makes two parallel branches. The graph's temporaries come from a pool of its own,
+    so nothing else is ever given their memory.
     """
     cuda = cupy().cuda
-    pool, stream = cuda.MemoryPool(), cuda.Stream(non_blocking=True)
+    pool, stream, branch = cuda.MemoryPool(), cuda.Stream(non_blocking=True), cuda.Stream(non_blocking=True)
+
+    def both(task: Callable[[int], None]) -> None:
+        branch.wait_event(stream.record())
+        try:
+            task(0)
+            with branch:
+                task(1)
+        finally:
+            stream.wait_event(branch.record())
+
     with stream, cuda.using_allocator(pool.malloc):
         stream.begin_capture()
         try:
-            step()
+            step(both)
         finally:
             graph = stream.end_capture()
 
-    def replay(_kept: Any = (pool, stream)) -> None:
+    def replay(_kept: Any = (pool, stream, branch)) -> None:
         graph.launch()
 
     return replay

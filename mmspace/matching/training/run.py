@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.gpu.device import place, recorded
+from mmspace._runtime.gpu.device import Both, place, recorded
 from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
@@ -241,7 +241,10 @@ class Training:
             learner.map_extra(guide.points, guide.gradient)
         return in_fx, in_gy
 
-    def _step(self, *, last: bool = False) -> None:
+    def _on_threads(self, task: Callable[[int], None]) -> None:
+        parallel_map(task, (0, 1), threaded=self._threaded)
+
+    def _step(self, both: Both, *, last: bool = False) -> None:
         deltas = self._gradients()
 
         def turn(side: int) -> None:
@@ -250,7 +253,7 @@ class Training:
             if not last:
                 self._learners[side].forward()
 
-        parallel_map(turn, (0, 1), threaded=self._threaded)
+        both(turn)
 
     def advance(self) -> int:
         """Run one round, and return its number of steps."""
@@ -259,10 +262,13 @@ class Training:
             learner.begin(batches, self._rates(count))
             learner.forward()
         for _ in range(count - 1):
-            (self._replay or self._step)()
-            if self._task.cuda and not self._replay and self._objective.steps_stay_on_device:
+            if self._replay:
+                self._replay()
+                continue
+            self._step(self._on_threads)
+            if self._task.cuda and self._objective.steps_stay_on_device:
                 self._replay = recorded(self._step)
-        self._step(last=True)
+        self._step(self._on_threads, last=True)
         self.steps += count
         self._check((self._learners[0].take_mean(), self._learners[1].take_mean()))
         return count

@@ -23,12 +23,16 @@ def cities(data, name):
     return mm.MetricMeasureSpace.from_matrix(np.floor(D, out=D))
 
 
-def cases(data, wanted):
-    """The name, space, number of centres and best known sum of each case whose line of the table is `wanted`."""
+def table_lines(data, wanted):
     with (data / "tsplib" / "optima.csv").open() as file:
         lines = [line for line in csv.DictReader(file) if wanted(line)]
     mm.kmeans(np.random.default_rng(0).random((400, 6)), 40)  # Load the compiled code.
-    for line in lines[int(os.environ.get("OFFSET", "0")) :: int(os.environ.get("STRIDE", "1"))]:
+    return lines[int(os.environ.get("OFFSET", "0")) :: int(os.environ.get("STRIDE", "1"))]
+
+
+def cases(data, wanted):
+    """The name, space, number of centres and best known sum of each case whose line of the table is `wanted`."""
+    for line in table_lines(data, wanted):
         yield line["name"], cities(data, line["name"]), int(line["p"]), float(line["value"])
 
 
@@ -84,5 +88,15 @@ def large(data):
     _table("default", data, lambda line: line["name"] == "usa13509")
 
 
+def many_centres(data):
+    """From the points, as no matrix fits. The search does not know that the published sums round distances down."""
+    x = np.load(data / "tsplib" / "tsplib.npz")["pla85900"].astype(float)
+    header("pla85900", "s", "gap, %", "proved within, %")
+    for line in table_lines(data, lambda line: line["name"] == "pla85900"):
+        seconds, c = timed(lambda: mm.kmeans(x, int(line["p"]), p=1, rng=0))
+        total = np.floor(np.linalg.norm(x - x[c.centers[c.labels]], axis=1)).sum()
+        row(line["p"], seconds, 100 * (total / float(line["value"]) - 1), 100 * (1 - c.lower / c.cost))
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, default, limited, proofs, large)
+    run_parts(__doc__, default, limited, proofs, large, many_centres)

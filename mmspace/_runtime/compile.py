@@ -80,18 +80,23 @@ class _Interruptible(CPUDispatcher):
             raise cause from None
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, *, allocates: bool = True) -> F:
     """Compile on first call, cache on disk, and release the GIL. Arithmetic is strict IEEE.
 
     A kernel must not return a named tuple: numba crashes if Ctrl-C arrives while it builds one.
     """
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)
     dispatcher.__class__ = _Interruptible
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
+
+
+def kernel_in_place(function: F) -> F:
+    """A `kernel` that, like a `helper`, may not allocate arrays, and so counts no references to them."""
+    return kernel(function, allocates=False)
 
 
 def _helper(**options: Any) -> Callable[[F], F]:

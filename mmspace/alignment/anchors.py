@@ -198,8 +198,8 @@ def _beam_search(
     among: Array, B: Array, priors: Array, radius: float, width: int, count: int
 ) -> tuple[Array, Array]:
     """The images of the anchors, whose distances are `among`, in up to `count` matchings; and their costs."""
-    depth, room = len(among), max(_CHILDREN * width, len(B))
-    beams, costs = np.zeros((2, width, depth), np.int64), np.zeros((2, width))
+    depth, room = len(among), _CHILDREN * width + len(B)
+    beams, costs = np.empty((2, width, depth), np.int64), np.empty((2, width))
     children, order, totals, error = (
         np.empty(room, np.int64),
         np.empty(room, np.int64),

@@ -41,13 +41,9 @@ class Search:
     def run(self) -> list[Candidate]:
         """The best candidate, and then its rivals. Their plans are sparse."""
         candidates = []
-        for k, (starts, stage) in enumerate(self.structure.openings()):
-            if k == 0 and self.hints.say_something and self.structure.opens_on_hints:
-                # With no scores of the structure's own, the first plan follows what is known and nothing else.
-                known = [
-                    (_EMPHASIS * weight, part) for weight, part in self.hints.features(stage.level, None)
-                ]
-                candidates += self._through(stage, [Features.joined(known)])
+        for starts, stage, also_from_hints in self.structure.openings():
+            if also_from_hints and self.hints.say_something:
+                candidates += self._through(stage, [self._hints_alone(stage.level)])
             candidates += self._through(stage, starts)
         for stage in self.structure.stages():
             candidates = self._through(stage, candidates)
@@ -55,6 +51,12 @@ class Search:
         rivals = self._best([c for c in candidates if c.misfit <= limit], len(candidates), RIVAL)
         self.structure.forget()
         return [candidate.make_sparse() for candidate in rivals]
+
+    def _hints_alone(self, level: Level) -> Features:
+        """First scores that follow what is known, and nothing else."""
+        return Features.joined(
+            [(_EMPHASIS * weight, part) for weight, part in self.hints.features(level, None)]
+        )
 
     def _through(self, stage: Stage, starts: Sequence[Candidate | Features]) -> list[Candidate]:
         return self._best(parallel_map(lambda start: self._sharpened(start, stage), starts), stage.survivors)

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from mmspace._runtime.numerics.rows import stratified
-from mmspace._runtime.threads import parallel_map, spans
+from mmspace._runtime.numerics.rows import stratified_sample
 from mmspace._runtime.types import Array
-from mmspace.kernels.squared import Targets, extent_exponent
+from mmspace.kernels.squared import extent_exponent
 from mmspace.metrics.base import Operator
 from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.graph import PathLength
@@ -21,7 +20,7 @@ from mmspace.metrics.pairwise import Pairwise
 from mmspace.metrics.points.copies import Distinct
 from mmspace.metrics.points.readers import Coordinates
 from mmspace.metrics.queries.landmarks import farthest_points
-from mmspace.metrics.queries.sets import ambient_of
+from mmspace.metrics.queries.sets import ambient_of, finder_of
 from mmspace.paths.graph import undirected
 from mmspace.space import MetricMeasureSpace
 
@@ -111,14 +110,12 @@ class Side:
         assert self.vectors is not None
         vectors = (self.vectors - self.masses @ self.vectors).astype(np.float32)
         held = self.sample(_MOST_NEIGHBOURS).points
-        targets, count = Targets(vectors[held]), min(_NEIGHBOURS, len(held) // 8) + 1
-
-        def nearest(rows: slice) -> Array:
-            return np.argpartition(targets.distances(vectors[rows], squared=True), count - 1)[
-                :, :count
-            ].copy()
-
-        cols = np.concatenate(parallel_map(nearest, spans(len(self), 256))).ravel()
+        count = min(_NEIGHBOURS, len(held) // 8) + 1
+        cols = (
+            finder_of(EuclideanOperator(self.vectors), held)
+            .nearest(self.everyone.points, count)
+            .positions.ravel()
+        )
         links = sparse.csr_array(
             (np.full(len(cols), 1 / count), cols, count * np.arange(len(self) + 1)), (len(self), len(held))
         )
@@ -205,6 +202,5 @@ class Side:
 def thinned(subset: Subset, size: int) -> Subset:
     if len(subset.points) <= size:
         return subset
-    # An irrational offset keeps the levels off the boundaries between equal masses.
-    picks, counts = np.unique(stratified(np.cumsum(subset.masses), size, 0.5**0.5), return_counts=True)
-    return Subset(subset.points[picks], counts / size)
+    picks, shares = stratified_sample(subset.masses, size)
+    return Subset(subset.points[picks], shares)

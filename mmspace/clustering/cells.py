@@ -1,6 +1,8 @@
 """Given centres: their cost, their Voronoi cells, and the distance between two sets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array, ArrayLike
+from mmspace.metrics.base import Operator
 from mmspace.metrics.queries.sets import farthest
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_some_points, as_space
 
@@ -128,9 +131,6 @@ class Voronoi:
     ----------
     centers : ndarray of int, shape (k,)
         As they were given.
-    cells : list of ndarray of int
-        For each centre s, the indices of the points with ``d(x, s) <= d(x, centers) + delta``. They are
-        closed, so a point that ties lies in several.
     labels : ndarray of int, shape (n,)
         The position of each point's nearest centre; the first, at a tie.
     masses : ndarray of shape (k,)
@@ -151,24 +151,42 @@ class Voronoi:
     """
 
     centers: Array
-    cells: list[Array] = field(repr=False)
     labels: Array = field(repr=False)
     masses: Array
     delta: float
     _nearest: Array = field(repr=False)
-    _second: Array = field(repr=False)
-    _unit: Unit = field(repr=False)
+    _operator: Operator = field(repr=False)
+
+    def _rows(self) -> Iterator[tuple[int, Array]]:
+        """Each centre's position, and its distances to all points."""
+        for piece in row_spans(len(self.centers), len(self.labels), 2**23):
+            yield from enumerate(
+                self._operator.block(self.centers[piece], self._operator.indices), piece.start
+            )
+
+    @cached_property
+    def cells(self) -> list[Array]:
+        """For each centre s, the indices of the points with ``d(x, s) <= d(x, centers) + delta``.
+
+        The cells are closed, so a point that ties lies in several. They are found when first read.
+        """
+        slack = float(Unit(self.delta) / self._operator.unit) if self.delta else 0.0
+        limits = (self._nearest + slack) * (1 + TIE)
+        return [np.flatnonzero((row <= limits) | (self.labels == position)) for position, row in self._rows()]
 
     @property
     def distances(self) -> Array:
         """From each point to its nearest centre."""
-        return self._unit.convert(self._nearest.copy())
+        return self._operator.unit.convert(self._nearest.copy())
 
-    @property
+    @cached_property
     def margins(self) -> Array:
         """How much farther each point's second centre is: the least delta that puts it in another cell."""
-        return self._unit.convert(
-            np.where(self._second <= self._nearest * (1 + TIE), 0, self._second - self._nearest)
+        second = np.full(len(self.labels), np.inf)
+        for position, row in self._rows():
+            np.minimum(second, row, out=second, where=self.labels != position)
+        return self._operator.unit.convert(
+            np.where(second <= self._nearest * (1 + TIE), 0, second - self._nearest)
         )
 
 
@@ -202,12 +220,6 @@ def voronoi(X: SpaceLike, centers: ArrayLike, delta: float = 0) -> Voronoi:
     """
     X = as_space("X", X)
     operator, centers = X.operator, as_some_points("centers", centers, X)
-    slack = float(Unit(delta) / operator.unit) if check_number("delta", delta, 0) else 0.0
+    delta = check_number("delta", delta, 0)
     labels, nearest = operator.nearest(centers)
-    limits, second, cells = (nearest + slack) * (1 + TIE), np.full(len(X), np.inf), []
-    for piece in row_spans(len(centers), len(X), 2**23):
-        for position, row in enumerate(operator.block(centers[piece], operator.indices), piece.start):
-            cells.append(np.flatnonzero((row <= limits) | (labels == position)))
-            np.minimum(second, row, out=second, where=labels != position)
-    masses = np.bincount(labels, X.weights, len(centers))
-    return Voronoi(centers, cells, labels, masses, float(delta), nearest, second, operator.unit)
+    return Voronoi(centers, labels, np.bincount(labels, X.weights, len(centers)), delta, nearest, operator)

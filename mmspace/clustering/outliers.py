@@ -25,7 +25,7 @@ from mmspace.space import MetricMeasureSpace
 
 _TINY = 0.03
 """A group with more of the mass than this, or than a quarter of an average cluster, is never made of outliers."""
-_FAR = 3.0
+FAR = 3.0
 """How many times the usual distance is far."""
 _DRAWS, _MOST_FOR_DRAWS = 24, 100
 """In a small sample, trimming has many local optima, so it also starts from centres drawn at random."""
@@ -128,19 +128,19 @@ class Isolated:
         tiny = min(max(min(_TINY, 1 / (4 * k)), float(distinct.masses.min())), 1 / (2 * k))
         radii, spacings = Isolation.of(operator, distinct, weights, tiny)
         # A quartile withstands many outliers. A higher quantile of the rest then allows for sparser clusters.
-        bulk = spacings <= _FAR * weighted_quantile(spacings, weights, 0.75) * (1 + TIE)
+        bulk = spacings <= FAR * weighted_quantile(spacings, weights, 0.75) * (1 + TIE)
         self._spacing = weighted_quantile(spacings[bulk], weights[bulk], 0.9)
-        core = radii <= _FAR * self._spacing * (1 + TIE)
+        core = radii <= FAR * self._spacing * (1 + TIE)
         if not core.all():
             # A sparse group that is much farther from the rest than its points are from each other is a cluster.
             rest = np.flatnonzero(~core)
             gaps = distances_to_set(operator, rest, np.flatnonzero(core & (weights > 0)))
-            core[rest] = _FAR * radii[rest] < gaps
+            core[rest] = FAR * radii[rest] < gaps
         self.cores, self._weights = [core], weights * core
 
     def reach(self, distances: Array) -> float:
         usual = max(weighted_quantile(distances, self._weights, 0.9), self._spacing)
-        return max(_FAR * usual, float(distances[self._weights > 0].max()) + self._spacing) * (1 + TIE)
+        return max(FAR * usual, float(distances[self._weights > 0].max()) + self._spacing) * (1 + TIE)
 
 
 def rule_for(outliers: object, X: MetricMeasureSpace, k: int, given: Sequence[Array]) -> Rule | None:

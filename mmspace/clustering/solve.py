@@ -16,7 +16,8 @@ from mmspace._runtime.types import TIE, Array, ArrayLike, Seed
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.means import search_means
 from mmspace.clustering.outliers import Rule, rule_for
-from mmspace.medoids.effort import BOUND_UP_TO, Goal, is_worth_a_matrix
+from mmspace.medoids.effort import BOUND_UP_TO, Goal, has_many_centres, is_worth_a_matrix
+from mmspace.medoids.many import ManyCentresSolver
 from mmspace.medoids.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.solver import Solution, Solver
 from mmspace.metrics.queries.sets import graph_form
@@ -142,8 +143,9 @@ def kmeans(
     """Choose at most `n_clusters` points of the space to minimise ``sum_i w_i d(x_i, centres)^p``.
 
     This is Fréchet k-means [1]_: k-medoids with an exponent, and the p-median problem at ``p=1``. Massless points may
-    be centres. The search makes the eager swaps of FasterPAM [2]_. Where the matrix is at hand, it then solves a
-    Lagrangian relaxation, which gives a lower bound and often a proof, and anneals from the relaxation's centres.
+    be centres. The search makes the eager swaps of FasterPAM [2]_. Where the matrix is at hand, or clusters are so
+    small that neighbours can stand in for it, it then solves a Lagrangian relaxation, which gives a lower bound and
+    often a proof, and anneals from the relaxation's centres.
 
     Parameters
     ----------
@@ -249,15 +251,18 @@ class _Fitter:
     rng: np.random.Generator
     tick: Callable[[], Any]
 
-    def _solver(self, sites: Sites) -> Solver:
-        return Solver(sites, self.k, self.p, self.rng, self.request.deadline, self.tick)
+    def _solver(self, space: MetricMeasureSpace, sites: Sites) -> Solver | ManyCentresSolver:
+        job = self.k, self.p, self.rng, self.request.deadline, self.tick
+        if has_many_centres(sites, self.k):
+            return ManyCentresSolver(space.operator, space.weights, *job)
+        return Solver(sites, *job)
 
     def fit(self, space: MetricMeasureSpace, previous: Sequence[Array] = (), *, goal: Goal) -> Clustering:
         """Centres for the measure of `space`. The `previous` ones were fitted to nearly the same."""
         given = [*self.given, *previous]
         if self.sites is None:
             return clustering_of(space, self._one_center(space, given, goal), self.p)
-        solver = self._solver(self.sites if space is self.X else self.sites.reweighted(space.weights))
+        solver = self._solver(space, self.sites if space is self.X else self.sites.reweighted(space.weights))
         if self.starts is not None:
             solution = solver.by_swaps(0 if previous else self.starts, given)
             solution = solver.solve(goal, [solution.centers]) if goal is not Goal.USUAL else solution
@@ -274,7 +279,10 @@ class _Fitter:
         means = search_means(space, self.p, most_rows, self.request.deadline)
         if means.complete:
             return Solution(means.indices[:1], is_exact=True)
-        options = means.indices[:1], self._solver(sites_of(operator, weights)).by_swaps(1, given).centers
+        options = (
+            means.indices[:1],
+            self._solver(space, sites_of(operator, weights)).by_swaps(1, given).centers,
+        )
         radii = [power_mean(operator.nearest(center)[1], weights, self.p) for center in options]
         lower_share = min(means.lower / (min(radii) or 1), 1) ** self.p * (1 - TIE)
         return Solution(options[np.argmin(radii)], lower_share=lower_share)

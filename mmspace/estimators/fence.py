@@ -9,6 +9,7 @@ import numpy as np
 
 from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.types import Array
+from mmspace.clustering.outliers import FAR
 from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours.finders import Finder
 from mmspace.neighbours.survey import Skeleton
@@ -16,7 +17,6 @@ from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points
 
 _RANK_FOR_FAR, _RANK_FOR_SHARE = 3, 8
 """A small cluster must not look far from itself, while a ranking of the bulk needs a steadier measure."""
-_FAR = 3.0
 _ROUNDING = 1e-9
 
 
@@ -38,7 +38,7 @@ class Fence(NamedTuple):
         rank = _RANK_FOR_FAR if outliers == "auto" else _RANK_FOR_SHARE
         radii = skeleton.finder.nearest(X.operator.indices, rank).distances[:, -1]
         if isinstance(outliers, str):
-            reach = max(radii[kept].max(), _FAR * skeleton.usual_reach)
+            reach = max(radii[kept].max(), FAR * skeleton.usual_reach)
         elif outliers < 1:
             order = np.argsort(-radii)
             reach = radii[order[np.argmax(np.cumsum(X.weights[order]) > outliers * (1 + _ROUNDING))]]

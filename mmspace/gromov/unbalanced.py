@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.numerics.rows import stratified
+from mmspace._runtime.numerics.rows import stratified_sample
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.proofs import Request, bounds_meet
@@ -203,9 +203,8 @@ def default_penalty(mean_distance: float, p: float) -> float:
 
 def _drawn(P: Array) -> Plan:
     """A stratified sample of a coupling's entries."""
-    size = 2 * sum(P.shape)
-    picks, counts = np.unique(stratified(np.cumsum(P), size), return_counts=True)
-    return Plan(picks // P.shape[1], picks % P.shape[1], counts / size)
+    picks, shares = stratified_sample(P.ravel(), 2 * sum(P.shape))
+    return Plan(picks // P.shape[1], picks % P.shape[1], shares)
 
 
 def unbalanced_gromov_wasserstein(

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from mmspace._runtime.gpu.device import on_device, place, to_host
 from mmspace._runtime.memo import remembered
@@ -19,13 +18,11 @@ from mmspace.kernels.radial import RadialKernel, kernel_or_default
 from mmspace.kernels.squared import Targets, extent_exponent
 from mmspace.matching.objective.geometry import UserGap
 from mmspace.metrics.base import embedding_of
+from mmspace.metrics.euclidean import EuclideanOperator
 from mmspace.metrics.operators.forms import Ambient
 from mmspace.metrics.queries.landmarks import Embedding
-from mmspace.metrics.queries.sets import ambient_of
+from mmspace.metrics.queries.sets import ambient_of, finder_of
 from mmspace.space import MetricMeasureSpace, as_new_points
-
-_TREE_DIM = 8
-"""The most dimensions at which a k-d tree beats comparing every pair."""
 
 _MEAN_SAMPLE, _NOISE_SAMPLE, _BULK_SAMPLE = 1024, 256, 400
 """The points from which the mean distance, the sampling noise and the extent of the bulk are estimated."""
@@ -37,15 +34,14 @@ _ENTRIES_AT_ONCE = 2**22
 
 
 class Nearest:
-    """Nearest-point queries, by a k-d tree where that beats comparing every pair."""
+    """Gives the index of the nearest of some points to each query."""
 
     def __init__(self, points: Array) -> None:
-        self._index = KDTree(points) if points.shape[1] <= _TREE_DIM else Targets(points)
+        operator = EuclideanOperator(points)
+        self._finder = finder_of(operator, operator.indices)
 
     def __call__(self, queries: Array) -> Array:
-        if isinstance(self._index, Targets):
-            return self._index.nearest(queries)
-        return self._index.query(queries)[1]
+        return self._finder.nearest(queries, 1).positions[:, 0] if len(queries) else np.arange(0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmspace._runtime.gpu.device import current_gpu
-from mmspace._runtime.numerics.rows import stratified
+from mmspace._runtime.numerics.rows import stratified_sample
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.reading.checks import as_pair, check_choice, check_integer, check_rng, warn
 from mmspace._runtime.settings import reserve
@@ -101,7 +101,7 @@ class Fitting:
                 f"The maps were still improving after max_iter={run.steps} steps. Raise max_iter or tol."
             )
             warn(message, ConvergenceWarning)
-        is_trained = bool(run.steps) and _beats(task, run.best, starts[0].maps)
+        is_trained = bool(run.steps) and _beats(task, run.best, starts[0])
         f, g = run.best if is_trained else starts[0].maps
         if task.guides:
             f = task.guides[0].through_pairs(f, task.samplers[0].fixed(_HELD_SIZE).points)
@@ -197,9 +197,12 @@ def _searched(objective: Objective, known: Known, most: int) -> tuple[Objective,
     return objective, [Plan(points, isometry[points], masses)], origins
 
 
-def _beats(task: Task, trained: Pair, start: Pair) -> bool:
+def _beats(task: Task, trained: Pair, start: _Start) -> bool:
     """Steps can approach an exact isometry but not hold it, so the start stands unless it is clearly beaten."""
-    before, after = (task.value(pair, task.judge_size, true=True) for pair in (start, trained))
+    # A start that was judged already has its value, unless that was under an embedding's rough distances.
+    is_known = start.value and not any(chart.embedding for chart in task.objective.charts)
+    before = start.value if is_known else task.value(start.maps, task.judge_size, true=True)
+    after = task.value(trained, task.judge_size, true=True)
     return bool(after < before - task.margin)
 
 
@@ -218,8 +221,8 @@ def _guides(
         parts = [(source.coordinates[pairs[:, side]], target.coordinates[pairs[:, 1 - side]], weights)]
         if aligned:
             points, targets, weights = aligned[side]
-            picks, counts = np.unique(stratified(np.cumsum(weights), _GUIDE_SIZE), return_counts=True)
-            parts.append((points[picks], targets[picks], _GUIDE_WEIGHT / _GUIDE_SIZE * counts))
+            picks, shares = stratified_sample(weights, _GUIDE_SIZE)
+            parts.append((points[picks], targets[picks], _GUIDE_WEIGHT * shares))
         points, targets, weights = map(np.concatenate, zip(*parts))
         return Guide(points, targets, weights, len(pairs))
 

@@ -18,6 +18,9 @@ _ICP_PROGRESS, _ICP_EXACT = 0.98, 1e-28
 _CAUCHY_WIDTH = 4
 """A partner at this many times the median squared error counts half."""
 
+_FLAT = 1e-12
+"""An axis with this share of the largest variance has none but rounding."""
+
 _LEAST_EXPONENT = -30
 """Kernel values below e to this power are negligible, and slow to compute."""
 
@@ -48,6 +51,16 @@ def spread(points: Array, weights: Array) -> float:
     """The root-mean-square distance from the mean."""
     weights = weights / weights.sum()
     return float(np.sqrt(weights @ ((points - weights @ points) ** 2).sum(axis=1)))
+
+
+def within_span(motion: Motion, x: Sample, y: Sample) -> Motion:
+    """The nearest motion that keeps X in any flat that holds Y, out of which a descent's rounding may tilt it."""
+    centre = y.weights @ y.points
+    variances, axes = np.linalg.eigh((y.points - centre).T * y.weights @ (y.points - centre))
+    flat = axes[:, variances > _FLAT * variances[-1]]
+    if not np.linalg.matrix_rank(x.points) <= flat.shape[1] < len(axes):
+        return motion
+    return procrustes(x.points, centre + (motion(x.points) - centre) @ flat @ flat.T, x.weights)
 
 
 class ClosestPoints:

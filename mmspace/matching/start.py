@@ -15,7 +15,7 @@ from mmspace.matching.chart import Chart
 from mmspace.matching.models.network import Network, Pair
 from mmspace.matching.models.ridge import ridge_solve
 from mmspace.matching.objective.geometry import Geometry
-from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, procrustes, spread
+from mmspace.matching.rigid import ClosestPoints, Motion, Overlap, procrustes, spread, within_span
 from mmspace.matching.training.batches import Sample
 from mmspace.matching.training.run import Task
 from mmspace.transport.exact import Plan
@@ -107,7 +107,7 @@ def _rigid(task: Task, forward: Targeted, backward: Targeted) -> list[tuple[Arra
         source, target = Sample(widened(size * x), a), Sample(widened(y), b)
         if task.is_sampled:
             overlap = _sharp_overlap(_thinned(source, _POLISH_SIZE), _thinned(target, _POLISH_SIZE))
-            motions = [(overlap.refine(fitted, _POLISH_STEPS), size)]
+            motions = [(within_span(overlap.refine(fitted, _POLISH_STEPS), source, target), size)]
         closest, factor = ClosestPoints(source, target.points).refine(fitted)
         motions.append((closest, size * factor))
     keeping = _distance_keeping_scale(*task.objective.geometries)

@@ -8,8 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.compile import formula, helper, kernel
+from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
+from mmspace.medoids.branching import Brancher
 from mmspace.medoids.costs import Costs, Shortlists, entries
+from mmspace.medoids.crossover import crossover
+
+SWEEPS = 30
+"""The times that a short run proposes each site."""
+
+CORE = 10
+"""Annealing moves among this many sites a centre: those of least reduced cost."""
+
+_TEMPERATURES = (0.03, 0.06, 0.015, 0.1)
+"""The first temperatures of successive runs, as shares of what one more centre is worth."""
+
+_BOXES = 3
+"""How far beyond its price a client's shortlist reaches. See `Brancher.caps`."""
+
+_WINDOW = 512
+"""The idlest centre is sought among so many at a time, so that a swap costs no more with more centres."""
 
 _COOLING = 30.0
 """The first temperature of a run, over its last."""
@@ -114,7 +133,7 @@ def _walk(
     thresholds: Array,
 ) -> None:
     """Swap each proposed site in, if that raises the cost by less than its threshold."""
-    k, idlest = len(chain.centers), -1
+    k, idlest, next_place, is_stale = len(chain.centers), 0, 0, True
     refunds, served = np.zeros(k + 1), np.zeros(len(caps), dtype=np.bool_)
     for i in range(len(caps)):
         _reassign(chain, by_client, caps, i)
@@ -122,14 +141,14 @@ def _walk(
         site = proposals[t]
         if chain.places[site] < k:
             continue
-        if idlest < 0:
-            idlest = 0
-            for m in range(k):
+        if is_stale or (k > _WINDOW and t % _WINDOW == 0):
+            next_place, is_stale = next_place + _WINDOW if next_place + _WINDOW < k else 0, False
+            for m in range(next_place, min(next_place + _WINDOW, k)):
                 idlest = m if chain.losses[m] < chain.losses[idlest] else idlest
         change, place = _best_swap(chain, by_site, site, idlest, refunds)
         if change < thresholds[t]:
             _swap(chain, by_site, by_client, caps, site, place, served)
-            idlest = -1
+            is_stale = True
 
 
 class Annealer:
@@ -153,3 +172,34 @@ class Annealer:
         proposals = np.tile(rng.permutation(size), sweeps)
         _walk(chain, self._by_site, self._by_client, self._caps, proposals, thresholds.ravel())
         return self._core[chain.centers]
+
+
+def anneal(
+    brancher: Brancher,
+    runs: int,
+    sweeps: int,
+    rng: np.random.Generator,
+    deadline: Deadline,
+    *,
+    core: int = CORE,
+    threaded: bool = True,
+) -> None:
+    """Anneal from the relaxation's centres several times, and offer the best regions of all the outcomes."""
+    costs, start, k = brancher.costs, brancher.rounded, len(brancher.best)
+    order = np.argsort(brancher.root_reduced, kind="stable")
+    worth = -brancher.root_reduced[order[k - 1]]
+    caps = brancher.caps(brancher.root.dual.prices, _BOXES)
+    annealer = Annealer(costs, np.union1d(order[: core * k], start), caps)
+
+    def run(task: tuple[float, int]) -> Array | None:
+        temperature, seed = task
+        if deadline.passed:
+            return None
+        return annealer.run(start, temperature * worth, sweeps, np.random.default_rng(seed))
+
+    tasks = list(zip(np.resize(_TEMPERATURES, runs), rng.integers(2**63, size=runs)))
+    best = brancher.best
+    for centers in parallel_map(run, tasks, threaded=threaded):
+        if centers is not None:
+            best = crossover(costs, best, centers)
+    brancher.offer(best)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
 from mmspace.medoids.costs import Costs
 from mmspace.medoids.lagrangian import Dual, ascend, first_prices
@@ -211,7 +212,9 @@ class Brancher:
         """Finish a node that leaves at most one real choice."""
         opened, free, wanted = node.opened, node.free, self._k - len(node.opened)
         if wanted == 1 and len(free):
-            totals = np.minimum(self.costs.rows(free), self.costs.paid(opened)).sum(axis=1)
+            paid = self.costs.paid(opened)
+            strips = (self.costs.rows(free[rows]) for rows in row_spans(len(free), len(paid)))
+            totals = np.concatenate([np.minimum(strip, paid).sum(axis=1) for strip in strips])
             for r in np.argsort(totals, kind="stable"):
                 if totals[r] > self.enough:
                     break

@@ -1,6 +1,7 @@
 """The k-median problem as a table: what each *client*, a site with mass, pays if a given site is its centre."""
 
 import functools
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -79,39 +80,71 @@ def _two_nearest(matrix: Array, centers: Array) -> tuple[Array, Array, Array]:
     return owners, first, second
 
 
-class Costs:
+class Costs(ABC):
     """Client i pays ``weights[i] * (scale * distance) ** p``. Costs are worked out from the distances as needed."""
 
-    def __init__(self, sites: MatrixSites, scale: float, p: float) -> None:
-        self._matrix, self.weights, self._scale, self._p = sites.matrix, sites.weights, scale, p
+    def __init__(self, weights: Array, scale: float, p: float) -> None:
+        self.weights, self._scale, self._p = weights, scale, p
 
     def __len__(self) -> int:
         return len(self.weights)
 
-    def _at(self, distances: Array) -> Array:
-        with np.errstate(over="ignore", under="ignore"):
-            return np.minimum((distances * self._scale) ** self._p, HUGE) * self.weights
+    @abstractmethod
+    def _distances_from(self, sites: Array) -> Array:
+        """A row for each of these sites."""
 
-    def rows(self, sites: Array) -> Array:
-        return self._at(self._matrix[sites])
+    @abstractmethod
+    def _two_nearest(self, centers: Array) -> tuple[Array, Array, Array]:
+        """Each client's nearest centre, as a site, and its distances to the nearest two."""
 
-    def paid(self, centers: Array) -> Array:
-        """What each client pays at the nearest of these centres."""
-        return self._at(_two_nearest(self._matrix, centers)[1])
-
-    def served(self, centers: Array) -> tuple[Array, Array, Array]:
-        """Each client's nearest centre, as a site, what it pays there, and what it would pay at the next."""
-        owners, first, second = _two_nearest(self._matrix, centers)
-        return owners, self._at(first), self._at(second)
-
+    @abstractmethod
     def below(self, sites: Array, caps: Array) -> Shortlists:
         """For each of `sites`, the clients that pay no more than their cap there, up to rounding."""
-        massive = self.weights > 0
-        radii = np.full(len(self), -1.0)
+
+    @property
+    def grain(self) -> float:
+        """A number of which every cost is known to be a multiple, or else 0."""
+        return 0.0
+
+    def _at(self, distances: Array, clients: Array | slice = slice(None)) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            return np.minimum((distances * self._scale) ** self._p, HUGE) * self.weights[clients]
+
+    def _radii(self, caps: Array) -> Array:
+        """The distance at which each client pays its cap; and -1 for the massless sites."""
+        massive, radii = self.weights > 0, np.full(len(self), -1.0)
         with np.errstate(over="ignore", under="ignore"):
             radii[massive] = (
                 (caps[massive] / self.weights[massive]) ** (1 / self._p) / self._scale * (1 + TIE)
             )
+        return radii
+
+    def rows(self, sites: Array) -> Array:
+        return self._at(self._distances_from(sites))
+
+    def paid(self, centers: Array) -> Array:
+        """What each client pays at the nearest of these centres."""
+        return self._at(self._two_nearest(centers)[1])
+
+    def served(self, centers: Array) -> tuple[Array, Array, Array]:
+        """Each client's nearest centre, as a site, what it pays there, and what it would pay at the next."""
+        owners, first, second = self._two_nearest(centers)
+        return owners, self._at(first), self._at(second)
+
+
+class MatrixCosts(Costs):
+    def __init__(self, sites: MatrixSites, scale: float, p: float) -> None:
+        super().__init__(sites.weights, scale, p)
+        self._matrix = sites.matrix
+
+    def _distances_from(self, sites: Array) -> Array:
+        return self._matrix[sites]
+
+    def _two_nearest(self, centers: Array) -> tuple[Array, Array, Array]:
+        return _two_nearest(self._matrix, centers)
+
+    def below(self, sites: Array, caps: Array) -> Shortlists:
+        radii = self._radii(caps)
         strips = parallel_map(
             lambda s: _within(self._matrix, sites[s], radii, self.weights, self._scale, self._p),
             row_spans(len(sites), len(self), _STRIP),
@@ -122,7 +155,7 @@ class Costs:
 
     @functools.cached_property
     def grain(self) -> float:
-        """A number of which every cost is a multiple, as with whole distances and equal weights; or else 0."""
+        """There is one where distances are whole and weights are equal."""
         sites = np.arange(len(self))
         levels = np.unique(self.rows(sites[:: max(len(self) // 8, 1)]))
         if len(levels) < 2 or levels[-1] / _MOST_GRAINS > (step := np.diff(levels).min()):

@@ -4,7 +4,7 @@ import enum
 import math
 from typing import NamedTuple
 
-from mmspace.medoids.sites import MatrixSites, Sites
+from mmspace.medoids.sites import MatrixSites, RowSites, Sites
 
 BOUND_UP_TO = 1500
 """Up to this many sites, the relaxation is solved whatever the number of centres."""
@@ -12,6 +12,9 @@ _LARGEST_RELAXED_CLUSTER = 200
 """Beyond that, it is solved if clusters are this small. With larger ones it is slow, and swaps leave little to gain."""
 _MOST_RELAXED_COSTS = 1e7
 """With time to spare, it is solved while a step reads no more than about this many costs."""
+_LARGEST_SMALL_CLUSTER = 64
+"""With no matrix and clusters this small, each point's neighbours serve better than a row for each centre."""
+
 _QUICK_MATRIX_UP_TO = 6000
 _DISTANCES_A_SECOND, _MOST_DISTANCES = 2e7, 4e8
 """A search with a time limit spends a small part of it on the matrix."""
@@ -65,3 +68,11 @@ def is_worth_a_matrix(n_points: int, k: int, goal: Goal, seconds: float) -> bool
     """Whether to form a matrix that a formula gives quickly, with so many seconds to work in."""
     most = _MOST_DISTANCES if goal is Goal.IMPROVE else _QUICK_MATRIX_UP_TO**2
     return n_points**2 <= min(_DISTANCES_A_SECOND * seconds, most) and is_worth_relaxing(n_points, k, goal)
+
+
+def has_many_centres(sites: Sites, k: int) -> bool:
+    return (
+        isinstance(sites, RowSites)
+        and len(sites) <= _LARGEST_SMALL_CLUSTER * k
+        and k > _LARGEST_SMALL_CLUSTER
+    )

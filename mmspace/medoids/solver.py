@@ -10,10 +10,9 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.medoids.annealing import Annealer
+from mmspace.medoids.annealing import CORE, SWEEPS, anneal
 from mmspace.medoids.branching import Brancher
-from mmspace.medoids.costs import Costs
-from mmspace.medoids.crossover import crossover
+from mmspace.medoids.costs import MatrixCosts
 from mmspace.medoids.effort import Goal, effort_for, is_worth_relaxing
 from mmspace.medoids.program import Program
 from mmspace.medoids.search import Search, common_scale
@@ -25,13 +24,6 @@ _LARGEST_TOTAL = 1e20
 _SAFE_EXPONENT = 2
 """Up to this power, the operator's own unit keeps costs in range."""
 
-_CORE = 10
-"""Annealing moves among this many sites a centre: those of least reduced cost."""
-_TEMPERATURES = (0.03, 0.06, 0.015, 0.1)
-"""The first temperatures of successive runs, as shares of what one more centre is worth."""
-_SWEEPS = 30
-_BOXES = 3
-"""How far beyond its price a client's shortlist reaches in annealing. See `Brancher.caps`."""
 _FIRST_ROUNDS = 6
 _FEW_CENTRES = 30
 
@@ -112,7 +104,9 @@ class Solver:
         """A brancher after `run`, which begins again while it is stale; or a solution of no cost."""
         assert isinstance(self.sites, MatrixSites)
         while best.total[0]:
-            brancher = Brancher(Costs(self.sites, self._scale, self._p), best.centers, self._deadline, within)
+            brancher = Brancher(
+                MatrixCosts(self.sites, self._scale, self._p), best.centers, self._deadline, within
+            )
             run(brancher)
             if not brancher.is_stale:
                 return brancher
@@ -149,7 +143,7 @@ class Solver:
         self.relax(brancher)
         brancher.tighten_root(effort.more_rounds)
         if effort.anneals:
-            self._anneal(brancher, effort.anneals, _SWEEPS, _CORE)
+            self._anneal(brancher, effort.anneals, SWEEPS, CORE)
         if brancher.is_open:
             brancher.offer(self._descended(brancher.best).centers)
         self._branch_for(brancher, effort.branching_work)
@@ -165,7 +159,7 @@ class Solver:
             brancher.tighten_root(_ROUNDS_A_TURN if turn < _LONGEST_TURN else 0)
             self._branch_for(brancher, growth * branching)
             before = brancher.upper
-            self._anneal(brancher, _ANNEALS_A_TURN, growth * _SWEEPS, _CORE * (1 + turn % 3))
+            self._anneal(brancher, _ANNEALS_A_TURN, growth * SWEEPS, CORE * (1 + turn % 3))
             if turn and before == brancher.upper < tried_at and self._try_highs(brancher, goal):
                 tried_at = brancher.upper
 
@@ -175,28 +169,12 @@ class Solver:
             brancher.advance()
             self._tick()
 
-    def _anneal(self, brancher: Brancher, runs: int, sweeps: int, core_size: int) -> None:
-        """Anneal from the relaxation's centres several times, and keep the best regions of each outcome."""
-        if not brancher.is_open:
-            return
-        costs, start, k = brancher.costs, brancher.rounded, len(brancher.best)
-        order = np.argsort(brancher.root_reduced, kind="stable")
-        worth = -brancher.root_reduced[order[k - 1]]
-        annealer = Annealer(
-            costs, np.union1d(order[: core_size * k], start), brancher.caps(brancher.root.dual.prices, _BOXES)
-        )
-
-        def run(task: tuple[float, np.random.Generator]) -> Array | None:
-            temperature, rng = task
-            return None if self._deadline.passed else annealer.run(start, temperature * worth, sweeps, rng)
-
-        tasks = [(temperature, self._stream()) for temperature in np.resize(_TEMPERATURES, runs)]
-        best = brancher.best
-        for centers in parallel_map(run, tasks, threaded=self._effort.threaded):
-            if centers is not None:
-                best = crossover(costs, best, centers)
-        brancher.offer(best)
-        self._tick()
+    def _anneal(self, brancher: Brancher, runs: int, sweeps: int, core: int) -> None:
+        if brancher.is_open:
+            anneal(
+                brancher, runs, sweeps, self._rng, self._deadline, core=core, threaded=self._effort.threaded
+            )
+            self._tick()
 
     def _try_highs(self, brancher: Brancher, goal: Goal) -> bool:
         """Hand what is left to HiGHS, if it suits. Return whether the program was built."""

@@ -7,12 +7,20 @@ import numpy as np
 
 from mmspace._runtime.numerics.rows import Items, Merged, Rows, merge_copies
 from mmspace._runtime.numerics.units import Unit
-from mmspace._runtime.types import Array
-from mmspace.kernels.squared import BLAS_DIM, Targets, extent_exponent
+from mmspace._runtime.types import TIE, Array
+from mmspace.kernels.squared import BLAS_DIM, Targets, extent_exponent, halved
 from mmspace.metrics.base import Metric, Operator
 from mmspace.metrics.operators.forms import Ambient
 from mmspace.metrics.points.readers import Reader, read_vectors
 from mmspace.metrics.points.sparse_rows import SparseOperator
+from mmspace.metrics.queries.sets import finder_of
+from mmspace.neighbours.finders import TREE_DIM
+
+_TREE_CENTRES = 512
+"""Times 2 for each dimension, the centres from which a k-d tree finds the nearest sooner than measuring to all."""
+
+_MOST_TIES = 6
+"""A point with so many equally near centres is measured against all."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class EuclideanOperator(Operator):
 
     def _rescale(self, points: Array) -> Array:
         """Points in the operator's unit."""
-        return np.ldexp(points, -self.unit.exponent)
+        return halved(points.copy(), self.unit.exponent)
 
     @cached_property
     def _everything(self) -> Targets:
@@ -62,6 +70,18 @@ class EuclideanOperator(Operator):
 
     def block_to(self, new_points: Array, cols: Array) -> Array:
         return self._targets(cols).distances(self._rescale(new_points))
+
+    def nearest(self, centers: Array, new_points: Array | None = None) -> tuple[Array, Array]:
+        dim = self.points.shape[1]
+        if dim > TREE_DIM or len(centers) < _TREE_CENTRES * 2**dim:
+            return super().nearest(centers, new_points)
+        points = self.points if new_points is None else new_points
+        distances, positions = finder_of(self, centers).nearest(points, _MOST_TIES)
+        ties = distances <= distances[:, :1] * (1 + TIE)
+        labels = np.where(ties, positions, len(centers)).min(axis=1)
+        if (crowded := ties[:, -1]).any():
+            labels[crowded] = super().nearest(centers, points[crowded])[0]
+        return labels, distances[:, 0].copy()
 
     def matrix_of(self, kept: Array) -> Array:
         return super().matrix_of(kept) if self.points.shape[1] > BLAS_DIM else self.block(kept, kept)

@@ -43,6 +43,11 @@ class Plan(NamedTuple):
         np.add.at(coupling, (self.rows, self.cols), self.masses)
         return coupling
 
+    def marginal_error(self, a: Array, b: Array) -> float:
+        """The mass by which its two marginals differ from `a` and `b`."""
+        gaps = (np.bincount(points, self.masses, len(own)) - own for points, own in zip(self, (a, b)))
+        return float(sum(np.abs(gap).sum() for gap in gaps))
+
     def cost(self, costs: Array) -> float:
         return float(self.masses @ costs[self.rows, self.cols])
 

@@ -12,7 +12,7 @@ import mmspace as mm
 from mmspace._runtime.deadline import Deadline
 from mmspace.medoids.annealing import Annealer
 from mmspace.medoids.branching import Brancher
-from mmspace.medoids.costs import Costs
+from mmspace.medoids.costs import MatrixCosts
 from mmspace.medoids.crossover import crossover
 from mmspace.medoids.program import Program
 from mmspace.medoids.search import Search
@@ -25,7 +25,7 @@ def problem(seed, n=16, p=1, dim=4, whole=False):
     x = rng.random((n, dim))
     D = np.ceil(8 * cdist(x, x)) if whole else cdist(x, x)
     weights = np.ones(n) if whole else rng.random(n) * (np.arange(n) % 7 > 0)
-    return Costs(MatrixSites(np.arange(n), np.arange(n), weights, D), 1.0, float(p)), D**p * weights
+    return MatrixCosts(MatrixSites(np.arange(n), np.arange(n), weights, D), 1.0, float(p)), D**p * weights
 
 
 def cost(table, centers):

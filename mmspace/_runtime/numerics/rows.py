@@ -109,6 +109,13 @@ def stratified(cumulative: Array, size: int, offsets: Array | float = 0.5) -> Ar
     return np.minimum(np.searchsorted(cumulative, levels), len(cumulative) - 1)
 
 
+def stratified_sample(masses: Array, size: int) -> tuple[Array, Array]:
+    """The distinct indices of a repeatable `stratified` draw, and the share of the draw that each has."""
+    # An irrational offset keeps the levels off the boundaries between equal masses.
+    picks, counts = np.unique(stratified(np.cumsum(masses), size, 0.5**0.5), return_counts=True)
+    return picks, counts / size
+
+
 def representatives(points: Array, weights: Array, size: int) -> tuple[Array, Array]:
     """The indices and masses of at most `size` rows that stand for the whole measure.
 
@@ -119,6 +126,5 @@ def representatives(points: Array, weights: Array, size: int) -> tuple[Array, Ar
     offsets = points - weights @ points
     offsets /= np.abs(offsets).max() or 1.0
     order = np.argsort(np.einsum("ij,ij->i", offsets, offsets), kind="stable")
-    # An irrational offset keeps the levels off the boundaries between equal masses.
-    picks, counts = np.unique(stratified(np.cumsum(weights[order]), size, 0.5**0.5), return_counts=True)
-    return order[picks], counts / size
+    picks, shares = stratified_sample(weights[order], size)
+    return order[picks], shares

@@ -122,6 +122,8 @@ class Opening(NamedTuple):
 
     starts: Sequence[Features | Candidate]
     stage: Stage
+    also_from_hints: bool = False
+    """Whether the stage is run from the hints alone too, because these starts commit before they see any."""
 
 
 class Structure(ABC):
@@ -142,8 +144,6 @@ class Structure(ABC):
     is_oriented = False
     """Whether it tells left from right, as distances cannot."""
 
-    opens_on_hints = False
-    """Whether the first opening is also run from the hints alone, as its starts commit before they see any."""
     one_to_one = False
     """Whether plans are on all points, and are rounded to a matching. Otherwise `last_step` extends them."""
 

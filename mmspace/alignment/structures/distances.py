@@ -41,6 +41,17 @@ _EFFORT_IN_HIGH_DIMENSION = Effort(coarse=256, middle=1024, fine=2048, cells=96,
 
 MOST_HELD = _EFFORT_IN_HIGH_DIMENSION.fine
 
+_ANCHOR_WEIGHT, _AXIS_WEIGHT, _DESCRIPTION_WEIGHT = 50, 25, 8
+"""How sharp the first scores are, from anchors, from principal axes and from the points' descriptions."""
+
+_MASS_PENALTY = 0.6
+
+_MEAN_REMOVED = 0.7
+"""The share of a point's mean distance that is left out while descriptions hold it, lest it drown the rest."""
+
+_OUTLIER_SAMPLE = 200
+"""Outliers are told by their distances to so many points."""
+
 
 def are_low_dimensional(x: Side, y: Side) -> bool:
     def of(side: Side) -> bool:
@@ -56,7 +67,7 @@ class _Table:
     def __init__(self, side: Side, subset: Subset) -> None:
         points, masses = subset
         table = side.distances(points, points)
-        few = thinned(Subset(np.arange(len(points)), masses), 200)
+        few = thinned(Subset(np.arange(len(points)), masses), _OUTLIER_SAMPLE)
         kept = inliers(table[:, few.points], few.masses) | (len(points) <= FEW)
         if not kept.all() and table[kept][:, kept].any():
             points, masses, table = points[kept], masses[kept] / masses[kept].sum(), table[np.ix_(kept, kept)]
@@ -108,12 +119,11 @@ def _cells(masses: Array, count: int) -> Array:
 
 class Distances(Structure):
     tolerance = 0.7
-    opens_on_hints = True
 
     def __init__(self, x: Side, y: Side, partial: bool, *, is_low: bool, rim: bool = False) -> None:
         """With `rim`, the search is held to the outermost points."""
         super().__init__(x, y, partial and is_low)
-        self.mass_penalty = 0.0 if self.partial else 0.6
+        self.mass_penalty = 0.0 if self.partial else _MASS_PENALTY
         self.effort = effort = _EFFORT_IN_LOW_DIMENSION if is_low else _EFFORT_IN_HIGH_DIMENSION
         self.tables = first, second = [
             _Table(s, s.rim(effort.middle) if rim else s.sample(effort.fine)) for s in (x, y)
@@ -136,7 +146,7 @@ class Distances(Structure):
         search = search_overlaps if self.partial else search_anchors
 
         def features(found: Anchoring) -> Features:
-            gain = np.sqrt(50 / len(found.images))
+            gain = np.sqrt(_ANCHOR_WEIGHT / len(found.images))
             return Features(gain * A[found.sources].T, gain * found.scale * B[found.images].T)
 
         return [features(found) for found in search(A, level.x.masses, B, level.y.masses, count)]
@@ -145,38 +155,45 @@ class Distances(Structure):
         """Each way to pair the ends of the three longest axes. Anchors give only variants of one for a long shape."""
 
         x, y = (
-            5 * principal_axes(D, subset.masses)[1]
+            _AXIS_WEIGHT**0.5 * principal_axes(D, subset.masses)[1]
             for D, subset in zip(self._matrices(self.coarse), self.coarse)
         )
         return [Features(x, y * signs) for signs in itertools.product((1, -1), repeat=3)]
 
     def _annealing(self) -> Opening:
         """From the points' descriptions, slowly. It bears noise in many dimensions, where anchors commit too soon."""
-        start = Features.joined([(8, self.descriptions(self.middle))])
+        start = Features.joined([(_DESCRIPTION_WEIGHT, self.descriptions(self.middle))])
         temperatures = np.geomspace(0.12, 0.04, 20)
         steps = [Step(t, likeness=w) for t, w in zip(temperatures, np.linspace(3, 0, len(temperatures)))]
-        return Opening([start], Stage(self.middle, steps, 1))
+        return Opening([start], Stage(self.middle, steps, survivors=1))
 
     def openings(self) -> list[Opening]:
         cooling = [Step(t) for t in np.geomspace(0.1, 0.02, 8)]
         starts = [*self._anchored(self.coarse, self.effort.anchorings), *self._flips()]
         return [
-            Opening(starts, Stage(self.coarse, cooling, 5)),
+            Opening(starts, Stage(self.coarse, cooling, survivors=5), also_from_hints=True),
             # A copy of a space shows itself point by point, which a coarse level would lose.
-            Opening(self._anchored(self.fine, 3), Stage(self.fine, [Step(0.005)], 1, loose=True)),
+            Opening(
+                self._anchored(self.fine, 3),
+                Stage(self.fine, [Step(temperature=0.005)], survivors=1, loose=True),
+            ),
             self._annealing(),
         ]
 
     def stages(self) -> list[Stage]:
         stages = [
-            Stage(self.middle, [Step(0.02)] * 3 + [Step(1e-5, slack=0.5)] * 2, 4),
-            Stage(self.fine, [self.last_step] * 3, 3),
+            Stage(
+                self.middle,
+                [Step(temperature=0.02)] * 3 + [self.last_step._replace(slack=0.5)] * 2,
+                survivors=4,
+            ),
+            Stage(self.fine, [self.last_step] * 3, survivors=3),
         ]
         # Averaged vectors have no twins to find.
         return (
             stages
             if self.y.is_denoised
-            else [*stages, Stage(self.fine, [self.last_step] * 16, 3, loose=True)]
+            else [*stages, Stage(self.fine, [self.last_step] * 16, survivors=3, loose=True)]
         )
 
     @cached_property
@@ -202,8 +219,8 @@ class Distances(Structure):
 
         def features(table: _Table, measures: Array, masses: Array, held: Subset, wanted: Subset) -> Array:
             measures = measures / roots
-            if step.likeness:  # A point's mean distance would drown the rest, and the descriptions hold it.
-                measures -= np.float32(0.7) * roots * (roots.T @ measures) / (roots**2).sum()
+            if step.likeness:
+                measures -= np.float32(_MEAN_REMOVED) * roots * (roots.T @ measures) / (roots**2).sum()
             own = table.means(measures, held.points, held.points)
             mean = masses @ own
             variances = masses @ (own - mean) ** 2

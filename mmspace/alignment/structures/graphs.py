@@ -19,6 +19,21 @@ from mmspace.alignment.structures.base import Candidate, Features, Level, Openin
 _KEPT_SHARE = np.float32(0.9)
 """The model's probability that an edge has a partner."""
 
+_CLIQUE_DISCOUNT, _HUB_DISCOUNT = 0.4, 0.33
+"""An edge's vote is divided by its triangles, and by its voter's degree, to these powers."""
+
+_SPARE_STRENGTH = 0.3
+"""Added to each node's weighted degree, so that one with no edges can still be a chance neighbour."""
+
+_LEAST_SPREADS = 0.1, 1.0, 0.1, 0.2, 0.2, 0.1
+"""Of the columns of `counts`. Where triangles are rare they are chance, and must not be blown up."""
+
+_REGULAR = 0.1
+"""A graph whose degrees vary by less than this share of their mean is nearly regular."""
+
+_SHORTEST = 1e-3
+"""Added to lengths, whose mean is 1, before they are compared by their ratio."""
+
 _SETTLED = 0.97
 _STRIP = 128
 
@@ -111,12 +126,12 @@ class _Graph:
         self.owners = np.arange(self.size).repeat(self.degrees)
         self.triangles = _common_neighbours(self.starts, self.targets)
         # The edges of a clique all say the same thing, so each counts for less.
-        weights = (1 + self.triangles) ** -0.4
+        weights = (1 + self.triangles) ** -_CLIQUE_DISCOUNT
         strengths = self.totals(weights)
-        chances = (strengths + 0.3) / (strengths + 0.3).sum()
+        chances = (strengths + _SPARE_STRENGTH) / (strengths + _SPARE_STRENGTH).sum()
         self.odds = self._rows(weights / strengths[self.owners] / chances[self.targets])
         self.votes = self._rows(
-            weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -0.33
+            weights * ((self.degrees[self.owners] + 1) / (self.degrees.mean() + 1)) ** -_HUB_DISCOUNT
         )
 
     @property
@@ -125,7 +140,7 @@ class _Graph:
 
     @property
     def is_regular(self) -> bool:
-        return bool(self.degrees.std() < 0.1 * self.degrees.mean())
+        return bool(self.degrees.std() < _REGULAR * self.degrees.mean())
 
     def _rows(self, values: Array) -> _Rows:
         return _Rows(self.starts, self.targets, values.astype(np.float32))
@@ -139,10 +154,9 @@ class _Graph:
         degrees, triangles, share = self.degrees, self.totals(self.triangles), 1 / np.maximum(self.degrees, 1)
         clustering = triangles / np.maximum(degrees * (degrees - 1), 1)
         logs = np.log1p([degrees, triangles, share * self.totals(degrees[self.targets])])
-        lengths = share * self.totals(np.log(self.lengths + 1e-3) - np.log(1 + 1e-3))
+        lengths = share * self.totals(np.log(self.lengths + _SHORTEST) - np.log(1 + _SHORTEST))
         columns = np.column_stack([*logs, clustering, share * self.totals(clustering[self.targets]), lengths])
-        # Where triangles are rare they are chance, and must not be blown up to the others' spread.
-        spreads = np.maximum(columns.std(axis=0), [0.1, 1.0, 0.1, 0.2, 0.2, 0.1])
+        spreads = np.maximum(columns.std(axis=0), _LEAST_SPREADS)
         return (columns - columns.mean(axis=0)) / (np.sqrt(5) * spreads)
 
 
@@ -177,7 +191,7 @@ class Graphs(Structure):
                 )
             ]
         start = Features.joined([(weights[0], self._descriptions)])
-        return [Opening([start], Stage(self.level, steps, 1, settled=_SETTLED))]
+        return [Opening([start], Stage(self.level, steps, survivors=1, settled=_SETTLED))]
 
     @cached_property
     def _descriptions(self) -> Features:
@@ -207,6 +221,6 @@ class Graphs(Structure):
         order = np.argsort(edges)
         wanted = np.where((f[x.owners] >= 0) & (f[x.targets] >= 0), f[x.owners] * y.size + f[x.targets], -1)
         found = order[np.minimum(np.searchsorted(edges, wanted, sorter=order), len(edges) - 1)]
-        lengths = np.array([x.lengths, y.lengths[found]]) + 1e-3
+        lengths = np.array([x.lengths, y.lengths[found]]) + _SHORTEST
         kept = (edges[found] == wanted) @ (lengths.min(axis=0) / lengths.max(axis=0))
         return 1 - 2 * kept / (len(x.targets) + len(y.targets))

@@ -31,6 +31,18 @@ _PATCHES, _PATCH_RADIUS = 100, 0.06
 # What a unit of each counts for, on surfaces of unit area, beside eigenfunctions of total variance 1.
 _CURVATURE, _POSITION, _NORMAL, _BEARING = 0.2, 12.0, 0.5, 0.1
 
+_FIRST_WEIGHT = 125
+"""How sharp the first scores are."""
+
+_ROUGH_RANK, _ROUGH_BELIEF = 50, 0.25
+"""Up to this rank a map is too rough to fit patches to, and they count for only this share."""
+
+_DISTANCE, _REACH = 8, 0.4
+"""Where eigenfunctions cannot serve: what distances count for, and the length over which they fade."""
+
+_MOST_BOUNDARY_RATIO = 4
+"""A cut leaves a boundary, so a surface with so many times less of one is not the part."""
+
 
 class _Shape:
     """A surface, with three nested sets of evenly spread points."""
@@ -139,15 +151,16 @@ class Surfaces(Structure):
                 for half in (first, first + len(first))
             ]
             features = Features.joined([(1, half) for half in halves])
-        return Features.joined([(125, features)])
+        return Features.joined([(_FIRST_WEIGHT, features)])
 
     def openings(self) -> list[Opening]:
         (x, y), level = self.shapes, self.levels[_COARSE]
         search: Callable[..., list[Anchoring]] = search_anchors
-        if self.partial:  # A cut leaves a boundary, so a surface with far less of one is not the part.
+        if self.partial:
             lengths = self._boundaries
             search = functools.partial(
-                search_overlaps, parts=[k for k in (0, 1) if 4 * lengths[k] >= lengths[1 - k]]
+                search_overlaps,
+                parts=[k for k in (0, 1) if _MOST_BOUNDARY_RATIO * lengths[k] >= lengths[1 - k]],
             )
         found = search(
             x.distances,
@@ -168,13 +181,17 @@ class Surfaces(Structure):
 
     def stages(self) -> list[Stage]:
         return [
-            Stage(self.levels[_COARSE], [Step(0.15, rank=rank) for rank in range(30, 51, 5)], 4),
+            Stage(
+                self.levels[_COARSE],
+                [Step(0.15, rank=rank) for rank in range(30, _ROUGH_RANK + 1, 5)],
+                survivors=4,
+            ),
             Stage(
                 self.levels[_MIDDLE],
                 [Step(0.07, rank=rank) for rank in (55, 60, 70, 80, 90, _RANK)],
-                2,
+                survivors=2,
             ),
-            Stage(self.levels[_FINE], [self.last_step] * 4, 2),
+            Stage(self.levels[_FINE], [self.last_step] * 4, survivors=2),
         ]
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
@@ -195,8 +212,7 @@ class Surfaces(Structure):
             )
         means = sums[:, :6] / masses[:, None]
         positions, normals = x.moved(Subset(held.x.points, masses), scale * means[:, :3], means[:, 3:], i)
-        # Patches say little until the map is good enough to fit them to.
-        belief = 0.25 if step.rank <= 50 else 1.0
+        belief = _ROUGH_BELIEF if step.rank <= _ROUGH_RANK else 1.0
         return Features.joined(
             [
                 (1, intrinsic),
@@ -224,9 +240,9 @@ class Surfaces(Structure):
         on_x, on_y, weights = on_x / masses[:, None], on_y / masses[:, None], masses / masses.sum()
         among_x, among_y = (on @ shape.distances @ on.T for on, shape in ((on_x, x), (on_y, y)))
         scale = float(weights @ among_x @ weights / (weights @ among_y @ weights))
-        reach = np.float32(0.4 * min(scale, 1))
+        reach = np.float32(_REACH * min(scale, 1))
         u, v = (on_x @ x.rows[:, level.x.points]).T, scale * (on_y @ y.rows[:, level.y.points]).T
-        return Features(*(8 * np.sqrt(weights) * np.exp(-d / reach) for d in (u, v))), scale
+        return Features(*(_DISTANCE * np.sqrt(weights) * np.exp(-d / reach) for d in (u, v))), scale
 
     def positions(self, points: Array) -> Array:
         return self.shapes[1].basis[points, 1:12]

@@ -31,6 +31,12 @@ _CLOSEST, _CROWD = 10, 100
 """So many of a point's neighbours are its closest, and the crowd lies at so many."""
 _FIRST_RANK, _DESCRIBING_RANK, _LAST_RANK = 160, 192, 256
 _MOMENTUM = 0.7
+_DESCRIPTION_WEIGHT = 6
+"""How sharp the first scores are."""
+_PAIR_WEIGHT = 10
+"""In the cross-covariance, a known pair counts as so many points of the plan."""
+_WHITENING, _REWEIGHTING = 1 / 3, 0.35
+"""An axis is divided by its variance, and multiplied by the two sides' agreement along it, to these powers."""
 _POINTS_PER_AXIS = 6
 """With fewer points than this for each axis, a linear map could fit any plan."""
 
@@ -58,7 +64,7 @@ def _principal(side: Side, subset: Subset) -> tuple[Array, Array]:
 
 
 def _half_whitened(rows: Array, variances: Array) -> Array:
-    return _unit(rows / variances ** (1 / 3))
+    return _unit(rows / variances**_WHITENING)
 
 
 def _standing_out(side: Side) -> Subset:
@@ -100,12 +106,16 @@ class Vectors(Structure):
         return Step(2 * temperature / rank**0.5, likeness=likeness, rank=rank)
 
     def openings(self) -> list[Opening]:
-        start = Features.joined([(6, self._descriptions)])
+        start = Features.joined([(_DESCRIPTION_WEIGHT, self._descriptions)])
         steps = [self._at(_FIRST_RANK, 0.55, likeness) for likeness in np.linspace(3, 1.5, 30)]
-        return [Opening([start], Stage(self.level, [*steps, self._at(_FIRST_RANK, 0.4)], 1, settled=0.45))]
+        return [
+            Opening(
+                [start], Stage(self.level, [*steps, self._at(_FIRST_RANK, 0.4)], survivors=1, settled=0.45)
+            )
+        ]
 
     def stages(self) -> list[Stage]:
-        return [Stage(self.level, [self.last_step], 1)]
+        return [Stage(self.level, [self.last_step], survivors=1)]
 
     @cached_property
     def _descriptions(self) -> Features:
@@ -125,7 +135,7 @@ class Vectors(Structure):
         held, (i, j) = candidate.level, self._pairs.T
         cross = (
             x[held.x.points].T @ threaded_product(candidate.plan, y[held.y.points])
-            + x[i].T @ y[j] / len(held.x.points) * 10
+            + x[i].T @ y[j] / len(held.x.points) * _PAIR_WEIGHT
         )
         cross /= np.linalg.norm(cross) or 1
         if step.likeness:  # The plan creeps out of its first blur in a steady direction.
@@ -134,7 +144,7 @@ class Vectors(Structure):
                 [cross],
             )
         left, agreement, right = np.linalg.svd(cross)
-        weights = (agreement / (agreement[0] or 1)) ** 0.35
+        weights = (agreement / (agreement[0] or 1)) ** _REWEIGHTING
         return Features(
             _unit(x[level.x.points] @ (left * weights)), _unit(y[level.y.points] @ (right.T * weights))
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
+from mmspace._runtime.proofs import GAP, ZERO
 from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
@@ -40,6 +41,9 @@ _PORTFOLIOS = (
     _Portfolio(300, coarse=56, anchorings=2, beam=48, restarts=1, rounds=2),
     _Portfolio(np.inf, coarse=160, anchorings=6, beam=256, restarts=2, rounds=1),
 )
+_MENDABLE = 1e-3
+"""A plan whose marginals are off by no more mass than this is taken for a coupling."""
+
 _THREADED = 10**4
 """The entries of a coupling from which each start is worth a thread."""
 _HOPE = 0.3
@@ -96,19 +100,16 @@ class Local(NamedTuple):
 
 def as_coupling(a: Array, b: Array, plan: Plan) -> Plan | None:
     """The plan, if it has these marginals. A small error, such as an iterative solver leaves, is mended."""
-    error = sum(
-        np.abs(np.bincount(points, plan.masses, len(masses)) - masses).sum()
-        for points, masses in zip(plan, (a, b))
-    )
-    if error > 1e-3:
+    error = plan.marginal_error(a, b)
+    if error > _MENDABLE:
         return None
-    return plan if error < 1e-12 else Plan.of(rounded(plan.dense((len(a), len(b))), a, b))
+    return plan if error < ZERO else Plan.of(rounded(plan.dense((len(a), len(b))), a, b))
 
 
 def _ranked(found: Iterable[Local]) -> list[Local]:
     """Best first, with one of each loss."""
     ranked = sorted(found, key=lambda local: local.loss)
-    return [b for a, b in zip([None, *ranked], ranked) if a is None or b.loss > a.loss * (1 + 1e-9)]
+    return [b for a, b in zip([None, *ranked], ranked) if a is None or b.loss > a.loss * (1 + GAP)]
 
 
 def _descend_all(objective: Loss, tables: Sequence[Array] | Array, effort: Effort, keep: int) -> list[Local]:
@@ -121,7 +122,7 @@ def _descend_all(objective: Loss, tables: Sequence[Array] | Array, effort: Effor
         distinct = [
             k
             for before, k in zip([None, *order], order)
-            if before is None or losses[k] > losses[before] * (1 + 1e-9)
+            if before is None or losses[k] > losses[before] * (1 + GAP)
         ]
         return [Local(float(losses[k]), Plan.of(couplings[k]), bool(converged[k])) for k in distinct[:keep]]
 

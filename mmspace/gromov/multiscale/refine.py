@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmspace._runtime.numerics.rows import stratified
+from mmspace._runtime.numerics.rows import stratified_sample
 from mmspace._runtime.proofs import GAP
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
@@ -62,10 +62,8 @@ class Refinement:
         if len(plan.rows) <= self._count:
             return plan._replace(masses=plan.masses / plan.masses.sum())
         order = np.argsort(self._ranks[plan.rows], kind="stable")
-        picks, counts = np.unique(
-            stratified(np.cumsum(plan.masses[order]), self._count, 0.5**0.5), return_counts=True
-        )
-        return Plan(plan.rows[order[picks]], plan.cols[order[picks]], counts / self._count)
+        picks, shares = stratified_sample(plan.masses[order], self._count)
+        return Plan(plan.rows[order[picks]], plan.cols[order[picks]], shares)
 
     def _clouds(self, anchors: Plan) -> tuple[Clouds, float]:
         """The features on their principal axes, and the cost that any coupling has from their means."""
@@ -146,11 +144,6 @@ def _coarse_minima(refinement: Refinement) -> list[Plan]:
     return [pair.between_cells(one.plan) for one in (best, *rivals)]
 
 
-def _has_marginals(plan: Plan, masses: tuple[Array, Array]) -> bool:
-    gaps = (np.bincount(points, plan.masses, len(own)) - own for points, own in zip(plan, masses))
-    return all(np.abs(gap).sum() < GAP for gap in gaps)
-
-
 def _least(found: list[Found], refinement: Refinement, p: float, *, exactly: bool) -> Found:
     pair = refinement.pair
 
@@ -186,7 +179,7 @@ def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Fou
     found = [refinement.descend(plans[0], first)]
     searched = [] if ratio < _TWINS else deadline.attempt(lambda: starts.searched, [])
     for plan in *plans[1:], *searched, *filter(None, [starts.given]):
-        if is_coupling := _has_marginals(plan, masses):
+        if is_coupling := plan.marginal_error(*masses) < GAP:
             found.append(Found(plan, True))
         if not deadline.passed:
             found.append(refinement.descend(plan, plan if is_coupling else first))

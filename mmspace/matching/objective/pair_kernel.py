@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmspace._runtime.compile import formula, helper, kernel, vector_loop
+from mmspace._runtime.compile import formula, helper, kernel_in_place, vector_loop
 from mmspace._runtime.types import Array
 from mmspace.kernels.profiles import fill_profile, inverse_or_zero, like
 from mmspace.kernels.squared import squares_from
@@ -90,7 +90,7 @@ def _column_gradients(
             target[j] += w[j] * slope[j] * (line[j] - coordinate) * factor
 
 
-@helper
+@kernel_in_place
 def _sweep(
     u: Array, v: Array, w: Array, x: Any, y: Any, tile: Tile, rows: Any, cols: Any, buffers: Array
 ) -> tuple[float, float, float]:
@@ -128,15 +128,6 @@ def _sweep(
     return distortion, gap_x, gap_y
 
 
-@kernel
-def _fused(
-    u: Array, v: Array, w: Array, x: Any, y: Any, tile: Tile, rows: Any, cols: Any
-) -> tuple[float, float, float]:
-    # The padding keeps the buffer's rows from sharing cache sets.
-    buffers = np.empty((3, 6, tile.col_stop - tile.col_start + LANES), dtype=w.dtype)
-    return _sweep(u, v, w, x, y, tile, rows, cols, buffers)
-
-
 def fused_tile(
     couples: Couples, x: Geometry, y: Geometry, tile: Tile, rows: Array, cols: Array
 ) -> tuple[float, float, float]:
@@ -147,4 +138,6 @@ def fused_tile(
     """
     # Training never takes gradients in double precision, and None spares compiling them.
     outputs = (rows, cols) if len(rows) or rows.dtype == np.float32 else (None, None)
-    return _fused(couples.u, couples.v, couples.w, x, y, tile, *outputs)
+    # The padding keeps the buffer's rows from sharing cache sets.
+    buffers = np.empty((3, 6, tile.col_stop - tile.col_start + LANES), dtype=couples.w.dtype)
+    return _sweep(couples.u, couples.v, couples.w, x, y, tile, *outputs, buffers)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.memo import remembered
 from mmspace._runtime.types import Array
 from mmspace.alignment.anchors import search_anchors
 from mmspace.alignment.copies import find_copy
@@ -163,21 +164,34 @@ def independent(x: Summary, y: Summary) -> Array:
     return x.eccentricities[:, None] * -y.eccentricities
 
 
-def alike_laws(x: Summary, y: Summary) -> Array:
-    """Costs that pair the points whose distances have like laws, as Mémoli's third bound does."""
-    return -x.laws @ y.laws.T
+def usual_costs(x: Summary, y: Summary, n_flips: int) -> Array:
+    """Tables of costs from what each space is by itself.
+
+    The first pairs the points whose distances have like laws, as Mémoli's third bound does. Each of up to eight more
+    is for one way to pair the ends of the longest axes.
+    """
+    return _start_features(x, n_flips, True) @ _start_features(y, n_flips, False)
 
 
-def aligned_axes(x: Summary, y: Summary, count: int) -> Array:
-    """Up to eight tables of costs, each for one way to pair the ends of the longest axes."""
-    return independent(x, y) - (x.axes * _FLIPS[:count, None]) @ y.axes.T
+@remembered
+def _start_features(z: Summary, n_flips: int, is_source: bool) -> Array:
+    flips = _FLIPS[:n_flips]
+    features = np.zeros((1 + len(flips), *z.laws.shape))
+    features[0] = z.laws
+    if n_flips:
+        features[1:, :, 0], features[1:, :, 1:4] = (
+            z.eccentricities,
+            z.axes * (flips[:, None] if is_source else 1),
+        )
+    return -features if is_source else features.transpose(0, 2, 1).copy()
 
 
 def costs_near(
     x: Summary, y: Summary, plan: Plan, rows: Array | slice = _ALL, cols: Array | slice = _ALL
 ) -> Array:
     """The gradient of the squared loss at a plan, but for the terms that marginals fix, at some rows and columns."""
-    return (x.distances[plan.rows][:, rows].T * -plan.masses) @ y.distances[plan.cols][:, cols]
+    left, right = x.distances.take(plan.rows, axis=0)[:, rows], y.distances.take(plan.cols, axis=0)[:, cols]
+    return (left.T * -plan.masses) @ right
 
 
 def _given(init: Init | None, positions: tuple[Array, Array]) -> Plan | None:

@@ -64,7 +64,9 @@ def principal_axes(D: Array, masses: Array) -> tuple[Array, Array]:
         @ vectors[:, :-4:-1]
         / np.sqrt(values)
     )
-    return values, np.pad(axes * np.where(masses @ axes**3 < 0, -1, 1), ((0, 0), (0, 3 - len(values))))
+    padded = np.zeros((len(D), 3))
+    padded[:, : len(values)] = axes * np.where(masses @ axes**3 < 0, -1, 1)
+    return values, padded
 
 
 def inliers(table: Array, masses: Array) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean, power_means
 from mmspace._runtime.proofs import UNDERFLOW
 from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import parallel_map, serial_blas
@@ -25,9 +25,13 @@ _SLIVER = 1e-13
 _MOST_FOR_SPECTRA = 1500
 
 
+def _is_uniform(weights: Array) -> bool:
+    return bool(weights.max() - weights.min() <= 1e-15 * weights[0])
+
+
 def _laws(D: Array, weights: Array) -> tuple[Array, Array]:
     """Each row in increasing order, and the cumulative masses of its entries: one row of them if all are alike."""
-    if np.ptp(weights) <= 1e-15 * weights[0]:
+    if _is_uniform(weights):
         return np.sort(D), np.arange(1, len(D) + 1)[None] / len(D)
     order = np.argsort(D)
     return np.take_along_axis(D, order, axis=1), np.cumsum(weights[order], axis=1)
@@ -83,6 +87,9 @@ def third_bound(problem: Problem, costs: Array, p: float) -> float:
 
 
 def between_laws(x: Array, a: Array, y: Array, b: Array, p: float) -> float:
+    """W_p between two measures on the line."""
+    if len(a) == len(b) and _is_uniform(a) and _is_uniform(b):
+        return power_mean(np.abs(np.sort(x) - np.sort(y)), a, p)
     laws = []
     for values, masses in (x, a), (y, b):
         values, where = np.unique(values, return_inverse=True)
@@ -94,7 +101,7 @@ def between_laws(x: Array, a: Array, y: Array, b: Array, p: float) -> float:
 
 
 def _padded(z: Summary, size: int) -> Array:
-    return np.insert(z.spectrum, np.searchsorted(z.spectrum, 0), np.zeros(size - len(z)))
+    return np.sort(np.concatenate([z.spectrum, np.zeros(size - len(z))]))
 
 
 def spectral_bound(x: Summary, y: Summary) -> float:
@@ -204,7 +211,7 @@ def memoli_bounds(X: SpaceLike, Y: SpaceLike, p: float = 2) -> MemoliBounds:
     with serial_blas():
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12)
         A, a, B, b = problem = matrices.problem
-        x, y = (np.array([power_mean(row, masses, p) for row in D]) for D, masses in ((A, a), (B, b)))
+        x, y = power_means(A, a, p), power_means(B, b, p)
         size, first, second, third = (
             abs(power_mean(x, a, p) - power_mean(y, b, p)),
             between_laws(x, a, y, b, p),

@@ -32,3 +32,10 @@ def scaled_sum(distances: Array, weights: Array, p: float) -> tuple[float, float
 def power_mean(distances: Array, weights: Array, p: float) -> float:
     share, top = scaled_sum(distances, weights, p)
     return top * share ** (1 / p)
+
+
+def power_means(rows: Array, weights: Array, p: float) -> Array:
+    """`power_mean` of each row, under positive weights."""
+    tops = rows.max(axis=1)
+    with np.errstate(under="ignore"):
+        return tops * ((rows / np.where(tops, tops, 1)[:, None]) ** p @ weights) ** (1 / p)

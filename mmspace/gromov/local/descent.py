@@ -1,7 +1,7 @@
 """Local minima of the Gromov-Wasserstein loss, from the starts that `alignment` gives."""
 
-import functools
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
 from mmspace.alignment.matrices import Problem
-from mmspace.alignment.starts import Starts, aligned_axes, alike_laws, costs_near, independent
+from mmspace.alignment.starts import Starts, costs_near, independent, usual_costs
 from mmspace.gromov.bounds import spectral_bound
 from mmspace.gromov.costs import dense_field, field
 from mmspace.gromov.local.frank_wolfe import frank_wolfe
@@ -29,17 +29,16 @@ class _Portfolio(NamedTuple):
     anchorings: int
     beam: int
     restarts: int
-    rounds: int
-    """Each round restarts from the best coupling so far."""
+    """Each is from a few pairs of the best coupling so far, as in iterated local search."""
 
 
 # `benchmarks/gromov.py` and `benchmarks/many_pairs.py` set these.
 _PORTFOLIOS = (
-    _Portfolio(14, coarse=0, anchorings=6, beam=32, restarts=8, rounds=3),
-    _Portfolio(32, coarse=0, anchorings=1, beam=24, restarts=3, rounds=1),
-    _Portfolio(72, coarse=0, anchorings=1, beam=24, restarts=1, rounds=2),
-    _Portfolio(300, coarse=56, anchorings=2, beam=48, restarts=1, rounds=2),
-    _Portfolio(np.inf, coarse=160, anchorings=6, beam=256, restarts=2, rounds=1),
+    _Portfolio(14, coarse=0, anchorings=6, beam=32, restarts=24),
+    _Portfolio(32, coarse=0, anchorings=1, beam=16, restarts=2),
+    _Portfolio(72, coarse=0, anchorings=1, beam=24, restarts=2),
+    _Portfolio(300, coarse=56, anchorings=2, beam=48, restarts=2),
+    _Portfolio(np.inf, coarse=160, anchorings=6, beam=256, restarts=2),
 )
 _MENDABLE = 1e-3
 """A plan whose marginals are off by no more mass than this is taken for a coupling."""
@@ -48,8 +47,6 @@ _THREADED = 10**4
 """The entries of a coupling from which each start is worth a thread."""
 _HOPE = 0.3
 """The soft search runs if the spectra explain less than this share of the best loss so far."""
-_KEPT_PAIRS = 10
-"""A restart keeps at most this many pairs of the best coupling."""
 _WORTH_REFINING = 1.2
 """Under another exponent, a large space's minima of the squares are refined if they are within this factor."""
 
@@ -106,32 +103,38 @@ def as_coupling(a: Array, b: Array, plan: Plan) -> Plan | None:
     return plan if error < ZERO else Plan.of(rounded(plan.dense((len(a), len(b))), a, b))
 
 
-def _ranked(found: Iterable[Local]) -> list[Local]:
-    """Best first, with one of each loss."""
-    ranked = sorted(found, key=lambda local: local.loss)
-    return [b for a, b in zip([None, *ranked], ranked) if a is None or b.loss > a.loss * (1 + GAP)]
+def _distinct(losses: list[float]) -> list[int]:
+    """A position for each different loss, the least first."""
+    order = sorted(range(len(losses)), key=losses.__getitem__)
+    return order[:1] + [
+        k for before, k in itertools.pairwise(order) if losses[k] > losses[before] * (1 + GAP)
+    ]
 
 
-def _descend_all(objective: Loss, tables: Sequence[Array] | Array, effort: Effort, keep: int) -> list[Local]:
-    """The `keep` best local minima, from the cheapest coupling under each table of costs."""
+def _ranked(found: list[Local]) -> list[Local]:
+    return [found[k] for k in _distinct([local.loss for local in found])]
 
-    def run(batch: Sequence[Array] | Array) -> list[Local]:
-        couplings = np.array(batch, dtype=np.float64, order="C")
-        losses, converged = frank_wolfe(*objective, couplings, effort.max_iter, effort.tol, effort.deadline)
-        order = np.argsort(losses, kind="stable").tolist()
-        distinct = [
-            k
-            for before, k in zip([None, *order], order)
-            if before is None or losses[k] > losses[before] * (1 + GAP)
-        ]
-        return [Local(float(losses[k]), Plan.of(couplings[k]), bool(converged[k])) for k in distinct[:keep]]
+
+def _descend_all(
+    objective: Loss, tables: Sequence[Array] | Array, effort: Effort, keep: int, restarts: int = 0
+) -> list[Local]:
+    """The `keep` best local minima, from the cheapest coupling under each table of costs and from the `restarts`."""
+
+    def run(batch: Sequence[Array] | Array, restarts: int = 0) -> list[Local]:
+        couplings, losses, converged = frank_wolfe(
+            *objective, batch, restarts, effort.max_iter, effort.tol, effort.deadline
+        )
+        return [Local(losses[k], Plan.of(couplings[k]), converged[k]) for k in _distinct(losses)[:keep]]
 
     if tables[0].size < _THREADED:
-        return run(tables)
-    found = parallel_map(
+        return run(tables, restarts)
+    batches = parallel_map(
         lambda k: [] if k and effort.deadline.passed else run(tables[k : k + 1]), range(len(tables))
     )
-    return _ranked(local for batch in found for local in batch)[:keep]
+    found = _ranked([local for batch in batches for local in batch])
+    if restarts and not effort.deadline.passed:
+        found = _ranked([*found, *run([objective.field(found[0].plan)], restarts)])
+    return found[:keep]
 
 
 def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
@@ -146,36 +149,6 @@ def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
     return found
 
 
-@functools.cache
-def _draws(count: int) -> Array:
-    return np.random.default_rng(0).random((count, 3, _KEPT_PAIRS))
-
-
-def _restarts(problem: Problem, best: Plan, draws: Array) -> Array:
-    """Tables of costs, each from a few pairs of the best coupling. Where points are few, one or two are random."""
-    (n, m), count = problem.shape, min(_KEPT_PAIRS, max(problem.shape) // 4 + 2)
-    picks = (draws[:, 0, :count] * len(best.rows)).astype(np.int64)
-    rows, cols, masses = best.rows[picks], best.cols[picks], np.ones(picks.shape)
-    if count < _KEPT_PAIRS:
-        rows[:, :2], cols[:, :2] = draws[:, 1, :2] * n, draws[:, 2, :2] * m
-        masses *= np.arange(count) <= draws[:, 1, 2:3] * count
-    return -(problem.A[rows] * masses[:, :, None]).transpose(0, 2, 1) @ problem.B[cols]
-
-
-def _explored(
-    objective: Loss, tables: list[Array], portfolio: _Portfolio, effort: Effort, keep: int
-) -> list[Local]:
-    """Descents from `tables`, and then an iterated local search around the best."""
-    found, count = _descend_all(objective, tables, effort, keep), portfolio.restarts * (effort.n_init - 1)
-    for turn in range(portfolio.rounds if count else 0):
-        if not effort.deadline.passed:
-            tables_near = _restarts(
-                objective.problem, found[0].plan, _draws(count * portfolio.rounds)[turn :: portfolio.rounds]
-            )
-            found = _ranked([*found, *_descend_all(objective, tables_near, effort, keep)])[:keep]
-    return found
-
-
 def _minima_of_squares(objective: Loss, starts: Starts, effort: Effort, keep: int) -> list[Local]:
     (problem, _, linear), (x, y), more = objective, starts.summaries, effort.n_init - 1
     portfolio = next(row for row in _PORTFOLIOS if max(problem.shape) <= row.size)
@@ -183,18 +156,13 @@ def _minima_of_squares(objective: Loss, starts: Starts, effort: Effort, keep: in
     if linear is not None:
         plain = [linear - 4 * np.outer(problem.A @ problem.a, problem.B @ problem.b), linear]
     if not more:
-        return _descend_all(objective, [*plain, alike_laws(x, y)], effort, keep)
+        return _descend_all(objective, [*plain, *usual_costs(x, y, 0)], effort, keep)
     anchored = effort.deadline.attempt(
         lambda: starts.anchored(portfolio.anchorings * more, portfolio.beam), []
     )
     if not portfolio.coarse:
-        tables = [
-            *plain,
-            alike_laws(x, y),
-            *aligned_axes(x, y, 4 * more),
-            *(costs_near(x, y, plan) for plan in anchored),
-        ]
-        found = _explored(objective, tables, portfolio, effort, keep)
+        tables = [*plain, *usual_costs(x, y, 4 * more), *(costs_near(x, y, plan) for plan in anchored)]
+        found = _descend_all(objective, tables, effort, keep, portfolio.restarts * more)
     else:
         found = _screened(objective, starts, anchored, plain, portfolio, effort, keep)
     # The soft search is dear, and finds what the rest miss only between spaces that may be much alike.
@@ -218,13 +186,11 @@ def _screened(
     (i, small_x), (j, small_y) = x.coarse(portfolio.coarse), y.coarse(portfolio.coarse)
     small = Loss(Problem.between(small_x, small_y), 2, None if linear is None else linear[np.ix_(i, j)])
     tables = [
-        alike_laws(small_x, small_y),
-        *aligned_axes(small_x, small_y, 4 * more),
+        *usual_costs(small_x, small_y, 4 * more),
         *(costs_near(x, y, plan, i, j) for plan in anchored),
     ]
-    screened = _explored(
-        small, tables, portfolio, effort._replace(max_iter=50, tol=1e-4), more + (portfolio.size == np.inf)
-    )
+    rough, survivors = effort._replace(max_iter=50, tol=1e-4), more + (portfolio.size == np.inf)
+    screened = _descend_all(small, tables, rough, survivors, portfolio.restarts * more)
     lifted = [Plan(i[rows], j[cols], masses) for _, (rows, cols, masses), _ in screened]
     # A copy of a space shows itself point by point, which a coarse level would lose.
     return _descend_all(

@@ -5,6 +5,8 @@ solves a transport problem for the gradient, from the last step's tree, and sear
 At p = 2 the terms that the marginals fix are left out of Q, so that it is one matrix product.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,9 @@ _COSTS, _GRADIENT, _VERTEX, _AT_VERTEX = range(4)
 """The working tables: the transport problem, Q at the coupling, the last vertex, and Q at that."""
 _START, _STEP, _LAST_SIZE, _IS_PLANTED = range(4)
 """The counters: which start is being run, its steps, the entries of its last vertex, and whether it has a tree."""
+_KEPT_PAIRS = 10
+"""A restart keeps at most this many pairs of the best coupling."""
+
 _WORK = 10**8
 """The entries that are priced or multiplied between two looks at the clock."""
 
@@ -98,22 +103,65 @@ def _add_gradient(A: Array, B: Array, p: float, ends: Array, masses: Array, coun
                 add_powers(A[ends[0, k], i], B[ends[1, k]], masses[k], p, out[i])
 
 
+@functools.cache
+def _restart_draws(count: int) -> Array:
+    return np.random.default_rng(0).random((count, 3, _KEPT_PAIRS))
+
+
+@helper
+def _position_of_largest(values: Array) -> int:
+    best = 0
+    for k in range(len(values)):
+        best = k if values[k] > values[best] else best
+    return best
+
+
+@helper
+def _restart_pairs(couplings: Array, results: Array, draws: Array, ends: Array, masses: Array) -> int:
+    """Write a few pairs of the best of `couplings`, and return how many. Where points are few, two are random."""
+    _, n, m = couplings.shape
+    best, count = 0, min(_KEPT_PAIRS, max(n, m) // 4 + 2)
+    for k in range(len(couplings)):
+        best = k if results[k, 0] < results[best, 0] else best
+    for k in range(count):
+        ends[0, k], masses[k] = int(draws[0, k] * n), 1.0
+        is_random = k < 2 and count < _KEPT_PAIRS
+        ends[1, k] = int(draws[1, k] * m) if is_random else _position_of_largest(couplings[best, ends[0, k]])
+    return int(draws[2, 0] * count) + 1 if count < _KEPT_PAIRS else count
+
+
+@helper
+def _mean_square(A: Array, a: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        row = 0.0
+        for k in range(len(a)):
+            row += A[i, k] * A[i, k] * a[k]
+        total += a[i] * row
+    return total
+
+
 @kernel
 def _advance(
-    A: Array, a: Array, B: Array, b: Array, p: float, linear: Array, offset: float, max_iter: int, tol: float,
-    starts: Array, results: Array, tables: Array, links: Array, flow: Array, height: Array, ends: Array,
+    A: Array, a: Array, B: Array, b: Array, p: float, linear: Array, max_iter: int, tol: float,
+    starts: Array, draws: Array, results: Array, tables: Array, links: Array, flow: Array, height: Array, ends: Array,
     counters: Array, work: int,
 ) -> None:  # fmt: skip
-    """Go on for about `work`. Each of `starts` turns from costs into a coupling.
+    """Go on for about `work`. Each of `starts` turns from costs into a coupling; the last few are restarts.
 
     Its row of `results` is its loss, its linear cost, and whether it has converged.
     """
     tree, flat = Tree(links[0], links[1], links[2], links[3], flow, height), tables.reshape(len(tables), -1)
     changed, amounts, size = np.empty((2, 2 * len(flow)), np.int64), np.empty(2 * len(flow)), flat.shape[1]
     costs, vertex, at_vertex = tables[_COSTS], tables[_VERTEX], tables[_AT_VERTEX]
+    offset = _mean_square(A, a) + _mean_square(B, b) if p == 2 else 0.0
     while counters[_START] < len(starts) and work > 0:
         coupling, result = starts[counters[_START]].reshape(-1), results[counters[_START]]
         if not counters[_IS_PLANTED]:
+            restart = counters[_START] - len(starts) + len(draws)
+            if restart >= 0:
+                count = _restart_pairs(starts[: counters[_START]], results, draws[restart], changed, amounts)
+                _add_gradient(A, B, p, changed, amounts, count, starts[counters[_START]])
             _normalise(coupling, coupling[:0], flat[_COSTS])
             planted = first_tree(costs, a, b)
             for node in range(len(flow)):
@@ -158,26 +206,30 @@ def frank_wolfe(
     problem: Problem,
     p: float,
     linear: Array | None,
-    starts: Array,
+    tables: Sequence[Array] | Array,
+    restarts: int,
     max_iter: int,
     tol: float,
     deadline: Deadline,
-) -> tuple[Array, Array]:
-    """Descend from the cheapest coupling under each table of `starts`, and leave the local minimum in its place.
+) -> tuple[Array, list[float], list[bool]]:
+    """Descend from the cheapest coupling under each table of costs, and then `restarts` times near the best so far.
 
-    Return the losses, and which have converged. At the deadline, at least the first start has become a coupling,
-    though its loss may be unknown and so infinite. The starts that have not are left out.
+    Return the local minima, their losses, and which have converged. At the deadline, at least the first start has
+    become a coupling, though its loss may be unknown and so infinite. The starts that have not are left out.
     """
-    A, a, B, b = problem
-    size, results, counters = len(a) + len(b), np.zeros((len(starts), 3)), np.zeros(4, np.int64)
-    offset = float(a @ (A * A) @ a + b @ (B * B) @ b) if p == 2 else 0.0
-    fixed = A, a, B, b, float(p), np.empty((0, 0)) if linear is None else linear, offset
+    (n, m), size = problem.shape, sum(problem.shape)
+    starts = np.zeros((len(tables) + restarts, n, m))
+    starts[: len(tables)] = tables
+    results, counters = np.zeros((len(starts), 3)), np.zeros(4, np.int64)
+    fixed = *problem, float(p), np.empty((0, 0)) if linear is None else linear
     tree = np.zeros((4, size), np.uint32), np.empty(size, np.int64), np.empty(size)
-    state = starts, results, np.zeros((4, len(a), len(b))), *tree, np.empty((2, size), np.int64), counters
+    work = np.zeros((4, n, m)), *tree, np.empty((2, size), np.int64), counters
+    state = starts, _restart_draws(restarts), results, *work
     _advance(*fixed, max_iter, tol, *state, _WORK)
     while counters[_START] < len(starts) and not deadline.passed:
         _advance(*fixed, max_iter, tol, *state, _WORK)
     done = counters[_START] + bool(counters[_IS_PLANTED] and counters[_STEP])
     if not done:
         _advance(*fixed, -1, tol, *state, 1)
-    return np.maximum(results[: max(done, 1), 0], 0), results[: max(done, 1), 2] > 0
+    losses, _, converged = results[: max(done, 1)].T.tolist()
+    return starts, [max(loss, 0.0) for loss in losses], list(map(bool, converged))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmspace._runtime.deadline import Deadline
-from mmspace._runtime.numerics.powers import power_mean
+from mmspace._runtime.numerics.powers import power_mean, power_means
 from mmspace._runtime.numerics.rows import stratified
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
@@ -71,10 +71,7 @@ def _eccentricities(z: Large, p: float) -> Array:
     everyone = np.arange(len(z))
 
     def strip(rows: slice) -> Array:
-        block = z.block(everyone[rows], everyone)
-        tops = block.max(axis=1) + 1e-300
-        with np.errstate(under="ignore"):
-            return tops * ((block / tops[:, None]) ** p @ z.masses) ** (1 / p)
+        return power_means(z.block(everyone[rows], everyone), z.masses, p)
 
     return np.concatenate(parallel_map(strip, spans(len(z), strips(len(z), len(z)))))
 

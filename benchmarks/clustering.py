@@ -14,8 +14,8 @@ import mmspace as mm
 from benchmarks.harness import header, in_new_process, row, run_parts, timed
 from benchmarks.public_data import SMALL_SETS, labelled, pmed
 from mmspace.estimators import FrechetKMeans
-from mmspace.medoids.search import Deadline, Search
-from mmspace.medoids.sites import sites_of
+from mmspace.medoids.local.search import Deadline, Search
+from mmspace.medoids.local.sites import sites_of
 from mmspace.metrics.queries.sets import graph_form
 
 Space = mm.MetricMeasureSpace

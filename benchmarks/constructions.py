@@ -11,7 +11,7 @@ import mmspace as mm
 from benchmarks.harness import best_of, header, row, run_parts, timed
 from mmspace import datasets
 from mmspace._runtime.deadline import Deadline
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.hausdorff_bounds import lower_bound
 
 Space = mm.MetricMeasureSpace

@@ -6,10 +6,10 @@ from scipy.spatial import KDTree
 
 from mmspace._runtime.settings import settings
 from mmspace._runtime.types import Array
-from mmspace.alignment.isomorphism import count_alike, find_isometry
-from mmspace.alignment.matrices import Problem
-from mmspace.alignment.search import RIVAL
+from mmspace.alignment.search.loop import RIVAL
 from mmspace.alignment.side import Side
+from mmspace.alignment.starts.isomorphism import count_alike, find_isometry
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.alignment.structures.base import Candidate, Level, Structure
 
 _MOST_POINTS, _MOST_NODES = 1500, 3000

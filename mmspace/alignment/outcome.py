@@ -8,10 +8,10 @@ from scipy.sparse.csgraph import shortest_path
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
 from mmspace.alignment.copies import exact_candidates
-from mmspace.alignment.hints import Hints
 from mmspace.alignment.known import Known
 from mmspace.alignment.partners import Partners, find_partners, has_twins, keeps_neighbours
-from mmspace.alignment.search import Search
+from mmspace.alignment.search.hints import Hints
+from mmspace.alignment.search.loop import Search
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 from mmspace.alignment.structures.distances import MOST_HELD, Annealing, Distances, are_low_dimensional

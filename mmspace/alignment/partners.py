@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.hints import Hints
+from mmspace.alignment.search.hints import Hints
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from mmspace._runtime.reading.inputs import frozen
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.alignment.known import label_codes
-from mmspace.alignment.rounding import balanced
+from mmspace.alignment.search.rounding import balanced
 from mmspace.alignment.side import Side
 from mmspace.space import MetricMeasureSpace, in_order
 

@@ -13,8 +13,8 @@ from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array, ConvergenceWarning
 from mmspace.clustering.cells import Cost
 from mmspace.clustering.solve import clustering_of
-from mmspace.medoids.branching import Brancher
-from mmspace.medoids.sites import MatrixSites
+from mmspace.medoids.local.sites import MatrixSites
+from mmspace.medoids.relaxation.branching import Brancher
 from mmspace.medoids.solver import Solution, Solver
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 

@@ -17,8 +17,8 @@ from mmspace.clustering.cells import Cost
 from mmspace.clustering.means import search_means
 from mmspace.clustering.outliers import Rule, rule_for
 from mmspace.medoids.effort import BOUND_UP_TO, Goal, has_many_centres, is_worth_a_matrix
+from mmspace.medoids.local.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.many import ManyCentresSolver
-from mmspace.medoids.sites import MatrixSites, Sites, sites_of
 from mmspace.medoids.solver import Solution, Solver
 from mmspace.metrics.queries.sets import graph_form
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points, as_some_points, as_space

@@ -15,7 +15,7 @@ from mmspace.clustering.cells import hausdorff_of
 from mmspace.clustering.outliers import Isolated
 from mmspace.clustering.solve import Clustering, kmeans
 from mmspace.clustering.valleys import base_components, follows_gaps, valley_depth
-from mmspace.medoids.sites import MATRIX_UP_TO
+from mmspace.medoids.local.sites import MATRIX_UP_TO
 from mmspace.metrics.points.copies import own_order
 from mmspace.metrics.queries.sets import distances_to_set, finder_of, graph_form
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space, relearned

@@ -18,8 +18,8 @@ from mmspace._runtime.reading.inputs import as_weights
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, serial_blas
 from mmspace._runtime.types import Array, ArrayLike, Seed
-from mmspace.alignment.anchors import search_anchors
-from mmspace.alignment.matrices import Problem, lifted_plan
+from mmspace.alignment.search.anchors import search_anchors
+from mmspace.alignment.starts.matrices import Problem, lifted_plan
 from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.metrics.points.copies import Distinct
 from mmspace.metrics.queries.landmarks import farthest_points

@@ -12,8 +12,8 @@ from mmspace._runtime.proofs import UNDERFLOW
 from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.summary import Summary
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.summary import Summary
 from mmspace.gromov.costs import by_products, power_costs
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 from mmspace.transport.exact import Plan, wasserstein

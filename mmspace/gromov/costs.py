@@ -10,7 +10,7 @@ from mmspace._runtime.gpu.device import device_entries, place, weighted_sum
 from mmspace._runtime.numerics.powers import power, power_mean
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.metrics.queries.sets import strips
 from mmspace.transport.exact import Plan
 

@@ -11,9 +11,9 @@ from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.reading.inputs import as_floats, plain
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ArrayLike
-from mmspace.alignment.init import InitLike
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.alignment.starts.init import InitLike
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.bounds import local_costs, third_bound
 from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Loss, local_minima

@@ -13,9 +13,9 @@ from mmspace._runtime.proofs import GAP, ZERO, Budget, Request, bounds_meet
 from mmspace._runtime.reading.checks import check_integer
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
-from mmspace.alignment.init import Init, InitLike
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.alignment.starts.init import Init, InitLike
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.costs import completed, nearest_maps
 from mmspace.gromov.hausdorff_bounds import lower_bound
 from mmspace.gromov.local.descent import Effort, Loss, descend
@@ -191,11 +191,10 @@ def _through_nets(pair: LargePair, n_init: int, deadline: Deadline) -> tuple[Map
     return (y.centres[f[x.labels]], x.centres[g[y.labels]]), max(lower, 0.0) if holds else 0.0
 
 
-def _completed_init(pair: LargePair, init: Init, fallback: Maps) -> Maps:
-    """The user's maps on the distinct points. Points that they leave out follow `fallback`."""
+def _given_maps(pair: LargePair, init: Init) -> Maps:
+    """The user's maps on the distinct points, with -1 where an image was not given."""
     x, y = pair.sides
-    f, g = np.append(y.positions, -1)[init.f[x.points]], np.append(x.positions, -1)[init.g[y.points]]
-    return np.where(f < 0, fallback[0], f), np.where(g < 0, fallback[1], g)
+    return np.append(y.positions, -1)[init.f[x.points]], np.append(x.positions, -1)[init.g[y.points]]
 
 
 def _gap_of_diameters(pair: LargePair) -> float:
@@ -220,16 +219,21 @@ def _between_large(
     def measured(maps: Maps) -> tuple[Distortion, Maps]:
         return distortion_of(pair, couples_of(*maps), deadline), maps
 
+    # Once time is up a distortion is only bounded, so the user's own maps are measured before anything else.
+    given = starts.init and _given_maps(pair, starts.init)
+    is_whole = given is not None and min(h.min() for h in given) >= 0
+    found = [measured(given)] if given and is_whole else []
     copy = deadline.attempt(lambda: starts.copy, None)
     first, lower = _through_nets(pair, n_init, deadline) if copy is None else ((copy, np.argsort(copy)), 0.0)
-    found = [measured(first)]
+    found.append(measured(first))
+    if given and not is_whole:
+        f, g = (np.where(own < 0, fallback, own) for own, fallback in zip(given, first))
+        found.append(measured((f, g)))
     if copy is None and not deadline.passed:
         # Near copies pair off point by point, which nets cannot see.
         plan = large_coupling(Refinement(pair, Effort(n_init, deadline=deadline), bar), starts, 2).plan
         if not deadline.passed:
             found.append(measured(Init.maps_of(sparse.csr_array((plan.masses, plan[:2]), (len(x), len(y))))))
-    if starts.init:
-        found.append(measured(_completed_init(pair, starts.init, first)))
     if max(len(x), len(y)) <= MOST_EXACT:
         lower = max(lower, deadline.attempt(lambda: _gap_of_diameters(pair), 0.0))
     distortion, (f, g) = min(found, key=lambda option: option[0].value)

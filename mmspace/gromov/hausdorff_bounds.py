@@ -11,7 +11,7 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import bounds_meet
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.proofs.cells import Cells, refute_maps
 from mmspace.metrics.queries.landmarks import farthest_points
 

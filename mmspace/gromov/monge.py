@@ -9,9 +9,9 @@ from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
 from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
-from mmspace.alignment.init import InitLike
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.alignment.starts.init import InitLike
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.bounds import lower_bound
 from mmspace.gromov.costs import flipped, graph_of, plan_mismatch
 from mmspace.gromov.local.descent import Effort, Loss, local_minima

@@ -9,9 +9,9 @@ from scipy import sparse
 from mmspace._runtime.proofs import GAP, ZERO, Request
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array, ConvergenceWarning
-from mmspace.alignment.init import Init, InitLike
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.summary import Summary
+from mmspace.alignment.starts.init import Init, InitLike
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.summary import Summary
 from mmspace.gromov.hausdorff import gromov_hausdorff
 from mmspace.gromov.local.witnesses import Witness, Witnesses
 from mmspace.gromov.prokhorov_bounds import by_laws

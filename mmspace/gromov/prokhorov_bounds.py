@@ -8,7 +8,7 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import ZERO
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.transport.bottleneck import most_within
 from mmspace.transport.exact import Transport
 

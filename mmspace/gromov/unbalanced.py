@@ -16,9 +16,9 @@ from mmspace._runtime.proofs import Request, bounds_meet
 from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Array
-from mmspace.alignment.init import InitLike
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.alignment.starts.init import InitLike
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.costs import dense_field, field
 from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Loss, descend

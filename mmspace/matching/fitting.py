@@ -13,10 +13,10 @@ from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.reading.checks import as_pair, check_choice, check_integer, check_rng, warn
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import ConvergenceWarning, Seed
-from mmspace.alignment.init import Init
 from mmspace.alignment.known import Known
 from mmspace.alignment.outcome import search_spaces
 from mmspace.alignment.solve import alignment_of
+from mmspace.alignment.starts.init import Init
 from mmspace.matching.models.maps import Maps, as_maps
 from mmspace.matching.models.network import Layout, Pair
 from mmspace.matching.objective.terms import Objective

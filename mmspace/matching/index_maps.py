@@ -10,8 +10,8 @@ import numpy as np
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Matrices, Problem
-from mmspace.alignment.starts import Starts
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.plans import Starts
 from mmspace.gromov.costs import completed, field, flipped, graph_of, nearest_maps
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap

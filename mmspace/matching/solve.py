@@ -4,9 +4,9 @@ from mmspace._runtime.gpu.device import on_their_gpu, uses_cuda
 from mmspace._runtime.reading.checks import as_pair
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
-from mmspace.alignment.init import InitLike
 from mmspace.alignment.known import Known
 from mmspace.alignment.solve import KnownFeatures, KnownLabels, KnownPairs
+from mmspace.alignment.starts.init import InitLike
 from mmspace.matching.chart import Chart
 from mmspace.matching.fitting import Fitting
 from mmspace.matching.objective.terms import Objective, Tables

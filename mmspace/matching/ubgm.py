@@ -9,8 +9,8 @@ from mmspace._runtime.proofs import Request
 from mmspace._runtime.reading.checks import as_pair, check_choice, check_integer, check_number, check_rng
 from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import Seed
-from mmspace.alignment.init import InitLike
 from mmspace.alignment.known import Known
+from mmspace.alignment.starts.init import InitLike
 from mmspace.gromov.local.descent import Effort
 from mmspace.matching.fitting import Fitting
 from mmspace.matching.index_maps import TOO_LARGE, over_indices

@@ -4,7 +4,7 @@ import enum
 import math
 from typing import NamedTuple
 
-from mmspace.medoids.sites import MatrixSites, RowSites, Sites
+from mmspace.medoids.local.sites import MatrixSites, RowSites, Sites
 
 BOUND_UP_TO = 1500
 """Up to this many sites, the relaxation is solved whatever the number of centres."""

@@ -9,10 +9,10 @@ import numpy as np
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.types import Array
-from mmspace.medoids.annealing import SWEEPS, Annealer, anneal
-from mmspace.medoids.branching import Brancher
 from mmspace.medoids.effort import Goal
-from mmspace.medoids.neighbour_costs import NeighbourCosts, Neighbourhoods
+from mmspace.medoids.relaxation.annealing import SWEEPS, Annealer, anneal
+from mmspace.medoids.relaxation.branching import Brancher
+from mmspace.medoids.relaxation.neighbour_costs import NeighbourCosts, Neighbourhoods
 from mmspace.medoids.solver import Solution
 from mmspace.metrics.base import Operator
 from mmspace.metrics.points.copies import Distinct

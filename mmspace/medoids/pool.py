@@ -9,7 +9,7 @@ from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.numerics.rows import merge_copies
 from mmspace._runtime.reading.inputs import Columns, as_new_points, as_points, column_names
 from mmspace._runtime.types import Array
-from mmspace.medoids.search import quick_centers
+from mmspace.medoids.local.search import quick_centers
 from mmspace.metrics.base import Operator
 
 

@@ -10,14 +10,14 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.medoids.annealing import CORE, SWEEPS, anneal
-from mmspace.medoids.branching import Brancher
-from mmspace.medoids.costs import MatrixCosts
 from mmspace.medoids.effort import Goal, effort_for, is_worth_relaxing
-from mmspace.medoids.program import Program
-from mmspace.medoids.search import Search, common_scale
-from mmspace.medoids.sites import MatrixSites, Sites
-from mmspace.medoids.swaps import Assignment
+from mmspace.medoids.local.search import Search, common_scale
+from mmspace.medoids.local.sites import MatrixSites, Sites
+from mmspace.medoids.local.swaps import Assignment
+from mmspace.medoids.relaxation.annealing import CORE, SWEEPS, anneal
+from mmspace.medoids.relaxation.branching import Brancher
+from mmspace.medoids.relaxation.costs import MatrixCosts
+from mmspace.medoids.relaxation.program import Program
 
 _LARGEST_TOTAL = 1e20
 """Distances are scaled to keep a solution's cost between this and its inverse."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from mmspace._runtime.memo import remembered
 from mmspace._runtime.types import Array
+from mmspace.metrics.derived.quotient import Quotient
 from mmspace.metrics.graph import PathLength
 from mmspace.metrics.mesh import MeshLength, triangulated
 from mmspace.metrics.operators.view import unviewed
@@ -99,7 +100,8 @@ def layout_of(X: MetricMeasureSpace) -> Layout:
             positions = _least_stress(positions, X.distances(device="cpu"))
         edges = _within(X, np.column_stack([metric.tails, metric.heads]))
         return Layout(positions, ("layout by path lengths", ""), edges=edges)
-    if not isinstance(X.reader, Coordinates):
+    # The coordinates of a quotient's points do not show what has been glued.
+    if not isinstance(X.reader, Coordinates) or isinstance(metric, Quotient):
         scaled = _projected(X.coordinates(), "scaled distances, axis")
         return Layout(scaled.positions, scaled.names)
     points = X.operator.points

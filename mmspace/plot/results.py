@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mmspace._runtime.gpu.device import to_host
 from mmspace._runtime.types import Array, ArrayLike
-from mmspace.alignment.init import HasMap, HasPlan
+from mmspace.alignment.starts.init import HasMap, HasPlan
 from mmspace.matching.result import Matching
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_space
 

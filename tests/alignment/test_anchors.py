@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from mmspace.alignment.anchors import search_anchors
+from mmspace.alignment.search.anchors import search_anchors
 
 
 @pytest.mark.parametrize(("n", "dim"), [(5, 1), (30, 2), (300, 3), (300, 20)])

@@ -8,7 +8,7 @@ import trimesh
 from numpy.testing import assert_allclose
 
 import mmspace as mm
-from mmspace.alignment.assignment import assign
+from mmspace.alignment.search.assignment import assign
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Step
 from mmspace.alignment.structures.geometry import Surface

@@ -131,8 +131,8 @@ SOLVERS = [
 @pytest.fixture
 def hidden_copy(rng, monkeypatch):
     """A noisy copy, with the search blinded, so that only `init` can lead a solver to it."""
-    from mmspace.alignment.starts import Starts
-    from mmspace.alignment.summary import Summary
+    from mmspace.alignment.starts.plans import Starts
+    from mmspace.alignment.starts.summary import Summary
 
     monkeypatch.setattr(Starts, "searched", [])
     for name in "laws", "axes":

@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 import mmspace as mm
 from benchmarks.public_data import pmed
 from benchmarks.tsplib import cities
-from mmspace.medoids import sites
+from mmspace.medoids.local import sites
 from tests import reference
 from tests.catalogue import SPACES
 

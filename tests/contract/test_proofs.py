@@ -116,7 +116,7 @@ def test_one_meaning_of_exact_and_time_limit(solver, rng, monkeypatch):
     assert caught[0].filename == __file__
     assert solver(x, x[::-1], exact=True).is_exact
     monkeypatch.setattr(
-        "mmspace.alignment.anchors.Anchors.match", lambda *_, **__: pytest.fail("It searched first.")
+        "mmspace.alignment.search.anchors.Anchors.match", lambda *_, **__: pytest.fail("It searched first.")
     )
     with pytest.raises(ValueError, match="exact=True takes"):
         solver(x, y, exact=True)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, squareform
 import mmspace as mm
 from mmspace import datasets
 from mmspace._runtime.deadline import Deadline
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.hausdorff_bounds import lower_bound
 from mmspace.gromov.proofs.cells import Cells, refute_maps
 from tests import reference

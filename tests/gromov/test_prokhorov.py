@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import mmspace as mm
 from mmspace import datasets
 from mmspace._runtime.deadline import Deadline
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.prokhorov_bounds import by_laws
 
 Space = mm.MetricMeasureSpace

@@ -8,7 +8,7 @@ import mmspace as mm
 from mmspace._runtime.deadline import Deadline
 from mmspace.medoids.effort import Goal
 from mmspace.medoids.many import ManyCentresSolver
-from mmspace.medoids.neighbour_costs import NeighbourCosts, Neighbourhoods
+from mmspace.medoids.relaxation.neighbour_costs import NeighbourCosts, Neighbourhoods
 from mmspace.metrics.points.copies import Distinct
 
 Space = mm.MetricMeasureSpace

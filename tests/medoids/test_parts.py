@@ -10,13 +10,13 @@ from scipy.spatial.distance import cdist
 
 import mmspace as mm
 from mmspace._runtime.deadline import Deadline
-from mmspace.medoids.annealing import Annealer
-from mmspace.medoids.branching import Brancher
-from mmspace.medoids.costs import MatrixCosts
-from mmspace.medoids.crossover import crossover
-from mmspace.medoids.program import Program
-from mmspace.medoids.search import Search
-from mmspace.medoids.sites import GraphSites, MatrixSites, RowSites
+from mmspace.medoids.local.search import Search
+from mmspace.medoids.local.sites import GraphSites, MatrixSites, RowSites
+from mmspace.medoids.relaxation.annealing import Annealer
+from mmspace.medoids.relaxation.branching import Brancher
+from mmspace.medoids.relaxation.costs import MatrixCosts
+from mmspace.medoids.relaxation.crossover import crossover
+from mmspace.medoids.relaxation.program import Program
 
 
 def problem(seed, n=16, p=1, dim=4, whole=False):

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mmspace._runtime.threads import threaded_product
 from mmspace._runtime.types import Array
-from mmspace.alignment.rounding import largest_entries, one_to_one
+from mmspace.alignment.search.rounding import largest_entries, one_to_one
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.statistics import standardised
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
-from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
+from mmspace.alignment.search.anchors import Anchoring, search_anchors, search_overlaps
 from mmspace.alignment.side import Side, Subset, thinned
 from mmspace.alignment.statistics import FEW, inliers, is_low_dimensional, order_statistics, principal_axes
 from mmspace.alignment.structures.base import (

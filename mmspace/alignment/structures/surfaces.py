@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mmspace._runtime.threads import parallel_map, threaded_product
 from mmspace._runtime.types import Array
-from mmspace.alignment.anchors import Anchoring, search_anchors, search_overlaps
+from mmspace.alignment.search.anchors import Anchoring, search_anchors, search_overlaps
 from mmspace.alignment.side import Side, Subset
 from mmspace.alignment.structures.base import Candidate, Features, Level, Opening, Stage, Step, Structure
 from mmspace.alignment.structures.geometry import Surface, boundary_length

@@ -7,7 +7,7 @@ import numpy as np
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import TIE, Array
-from mmspace.medoids.search import quick_centers
+from mmspace.medoids.local.search import quick_centers
 from mmspace.metrics.operators.view import unviewed
 from mmspace.metrics.points.measures import to_masses
 from mmspace.metrics.wasserstein import WassersteinOperator, in_batches, packed

@@ -11,8 +11,8 @@ from mmspace._runtime.proofs import GAP, ZERO
 from mmspace._runtime.reading.checks import check_integer, check_number
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
-from mmspace.alignment.starts import Starts, costs_near, independent, usual_costs
+from mmspace.alignment.starts.matrices import Problem
+from mmspace.alignment.starts.plans import Starts, costs_near, independent, usual_costs
 from mmspace.gromov.bounds import spectral_bound
 from mmspace.gromov.costs import dense_field, field
 from mmspace.gromov.local.frank_wolfe import frank_wolfe

@@ -14,7 +14,7 @@ import numpy as np
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.costs import add_powers
 from mmspace.transport.simplex import WHOLE, Tree, first_tree, improve
 

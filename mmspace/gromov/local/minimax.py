@@ -13,7 +13,7 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import GAP, ZERO, bounds_meet
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 
 SHARES = 0.1, 0.03, 0.008, GAP
 """By how much the search aims below its distortion, until it fails."""

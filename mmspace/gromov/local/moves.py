@@ -7,7 +7,7 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.numerics.powers import power
 from mmspace._runtime.proofs import GAP
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.costs import add_field, field, graph_of
 from mmspace.transport.exact import Plan
 

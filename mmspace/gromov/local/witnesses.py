@@ -9,7 +9,7 @@ from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.proofs import GAP, ZERO
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.transport.bottleneck import most_within
 from mmspace.transport.exact import Plan, Transport
 

@@ -5,7 +5,7 @@ import numpy as np
 from mmspace._runtime.numerics.powers import power_mean
 from mmspace._runtime.settings import settings
 from mmspace._runtime.types import Array
-from mmspace.medoids.search import quick_centers
+from mmspace.medoids.local.search import quick_centers
 from mmspace.metrics.base import Operator
 from mmspace.metrics.queries.sets import line_of, paired
 from mmspace.transport.exact import wasserstein

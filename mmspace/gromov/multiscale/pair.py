@@ -9,8 +9,8 @@ from scipy import sparse
 
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Matrices, lifted_plan
 from mmspace.alignment.side import Side
+from mmspace.alignment.starts.matrices import Matrices, lifted_plan
 from mmspace.metrics.points.copies import Distinct
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Plan

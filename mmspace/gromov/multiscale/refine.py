@@ -14,7 +14,7 @@ from mmspace._runtime.proofs import GAP
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans, threaded_product
 from mmspace._runtime.types import Array
-from mmspace.alignment.starts import LargeStarts, Starts
+from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.costs import mismatch
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.multiscale.pair import Large, LargePair

@@ -12,7 +12,7 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.proofs import Budget
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 
 MOST_PAIRS = 10_000
 _GOING, _FOUND, _NONE = range(3)

@@ -11,7 +11,7 @@ from mmspace._runtime.proofs import GAP, UNDERFLOW, ZERO, Budget
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.costs import add_powers
 
 MOST_POINTS = 64

@@ -13,7 +13,7 @@ from scipy import sparse
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.highs import highs
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 
 MOST_ENTRIES = 36
 PRECISION = 1e-6

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmspace._runtime.proofs import ZERO, Budget
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 from mmspace.transport.bottleneck import most_within
 from mmspace.transport.exact import Plan, Transport
 

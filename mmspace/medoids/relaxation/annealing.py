@@ -11,9 +11,9 @@ from mmspace._runtime.compile import formula, helper, kernel
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Array
-from mmspace.medoids.branching import Brancher
-from mmspace.medoids.costs import Costs, Shortlists, entries
-from mmspace.medoids.crossover import crossover
+from mmspace.medoids.relaxation.branching import Brancher
+from mmspace.medoids.relaxation.costs import Costs, Shortlists, entries
+from mmspace.medoids.relaxation.crossover import crossover
 
 SWEEPS = 30
 """The times that a short run proposes each site."""

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from mmspace._runtime.types import Array
-from mmspace.medoids.costs import Costs
+from mmspace.medoids.relaxation.costs import Costs
 
 
 def _balanced_choice(changes: Array, surpluses: Array) -> Array:

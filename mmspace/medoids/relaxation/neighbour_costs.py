@@ -5,7 +5,7 @@ from scipy import sparse
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace.medoids.costs import Costs, Shortlists
+from mmspace.medoids.relaxation.costs import Costs, Shortlists
 from mmspace.metrics.base import Operator
 from mmspace.metrics.points.copies import Distinct
 from mmspace.metrics.queries.sets import finder_of

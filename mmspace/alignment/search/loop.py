@@ -9,8 +9,8 @@ import numpy as np
 
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
-from mmspace.alignment.assignment import assign
-from mmspace.alignment.hints import Hints
+from mmspace.alignment.search.assignment import assign
+from mmspace.alignment.search.hints import Hints
 from mmspace.alignment.structures.base import Candidate, Features, Level, Stage, Step, Structure
 
 _DISTINCT = 0.12

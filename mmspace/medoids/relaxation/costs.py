@@ -11,8 +11,8 @@ from mmspace._runtime.compile import formula, kernel
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import TIE, Array
-from mmspace.medoids.sites import MatrixSites
-from mmspace.medoids.swaps import HUGE, unit_cost
+from mmspace.medoids.local.sites import MatrixSites
+from mmspace.medoids.local.swaps import HUGE, unit_cost
 
 _STRIP = 2**21
 """The distances that one task reads."""

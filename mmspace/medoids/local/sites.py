@@ -10,7 +10,7 @@ import numpy as np
 from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import checkpoint, parallel_map, spans
 from mmspace._runtime.types import Array
-from mmspace.medoids.swaps import PRICE, Assignment, GraphScan, TableScan, visit
+from mmspace.medoids.local.swaps import PRICE, Assignment, GraphScan, TableScan, visit
 from mmspace.metrics.base import Operator
 from mmspace.metrics.operators.forms import Ambient, GraphForm, Table
 from mmspace.metrics.points.copies import Distinct

@@ -11,7 +11,7 @@ from mmspace._runtime.memo import remembered
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace.alignment.summary import Summary
+from mmspace.alignment.starts.summary import Summary
 from mmspace.metrics.points.copies import Distinct
 from mmspace.space import MetricMeasureSpace
 from mmspace.transport.exact import Plan

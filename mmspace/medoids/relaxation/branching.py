@@ -8,8 +8,8 @@ import numpy as np
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import TIE, Array
-from mmspace.medoids.costs import Costs
-from mmspace.medoids.lagrangian import Dual, ascend, first_prices
+from mmspace.medoids.relaxation.costs import Costs
+from mmspace.medoids.relaxation.lagrangian import Dual, ascend, first_prices
 
 GAP = 1e-10
 """A solution is proved optimal when no other can cost less by more than this share."""

@@ -9,8 +9,8 @@ import numpy as np
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.threads import spans
 from mmspace._runtime.types import TIE, Array
-from mmspace.medoids.sites import Sites, sites_of
-from mmspace.medoids.swaps import FORCE, IMPROVE, Assignment, unassigned
+from mmspace.medoids.local.sites import Sites, sites_of
+from mmspace.medoids.local.swaps import FORCE, IMPROVE, Assignment, unassigned
 from mmspace.metrics.base import Operator
 
 _SMALL = 1500

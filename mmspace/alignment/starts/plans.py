@@ -9,17 +9,17 @@ from scipy import sparse
 
 from mmspace._runtime.memo import remembered
 from mmspace._runtime.types import Array
-from mmspace.alignment.anchors import search_anchors
 from mmspace.alignment.copies import find_copy
-from mmspace.alignment.init import Init
-from mmspace.alignment.isomorphism import find_isometry
 from mmspace.alignment.known import Known
-from mmspace.alignment.matrices import Matrices, Problem
 from mmspace.alignment.outcome import has_telling_edges, search_softly, search_spaces
+from mmspace.alignment.search.anchors import search_anchors
 from mmspace.alignment.side import Side
+from mmspace.alignment.starts.init import Init
+from mmspace.alignment.starts.isomorphism import find_isometry
+from mmspace.alignment.starts.matrices import Matrices, Problem
+from mmspace.alignment.starts.summary import Summary
 from mmspace.alignment.statistics import standardised
 from mmspace.alignment.structures.distances import are_low_dimensional
-from mmspace.alignment.summary import Summary
 from mmspace.kernels.squared import Targets
 from mmspace.metrics.graph import PathLength
 from mmspace.transport.exact import Plan

@@ -6,7 +6,7 @@ import numpy as np
 
 from mmspace._runtime.memo import remembered
 from mmspace._runtime.types import Array
-from mmspace.alignment.anchors import Anchors, profiles
+from mmspace.alignment.search.anchors import Anchors, profiles
 from mmspace.alignment.statistics import doubly_centred, is_low_dimensional, principal_axes, quantiles
 from mmspace.metrics.queries.landmarks import farthest_points
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from mmspace._runtime.deadline import Deadline
 from mmspace._runtime.highs import highs
 from mmspace._runtime.settings import reserve
-from mmspace.medoids.branching import Brancher
+from mmspace.medoids.relaxation.branching import Brancher
 
 _BEST_COST = 1e7
 """The best cost in HiGHS's units, beside which its absolute tolerances are negligible."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from mmspace._runtime.compile import helper, kernel, vector_loop
 from mmspace._runtime.types import Array
-from mmspace.medoids.costs import Costs, Shortlists, entries
+from mmspace.medoids.relaxation.costs import Costs, Shortlists, entries
 
 _LEAST_SCALE = 0.05
 _FIRST_WORTH = 0.55

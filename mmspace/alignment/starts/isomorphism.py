@@ -9,7 +9,7 @@ import numpy as np
 from mmspace._runtime.compile import kernel
 from mmspace._runtime.threads import checkpoint
 from mmspace._runtime.types import Array
-from mmspace.alignment.matrices import Problem
+from mmspace.alignment.starts.matrices import Problem
 
 _TOL = 1e-10
 _MIX = np.uint64(0x9E3779B97F4A7C15)

@@ -1,0 +1,1 @@
+"""What the search hands to the solvers that compare two spaces."""

@@ -1,0 +1,1 @@
+"""The Lagrangian relaxation, and the annealing and proofs that it guides."""

@@ -159,6 +159,6 @@ def test_bad_arguments_are_named(draw, message):
 
 def test_a_segment_with_its_ends_glued_is_drawn_as_a_ring():
     ring = mm.quotient(np.arange(25.0), np.arange(25) % 24)
-    points = np.asarray(plot.space(ring).axes[0].collections[0].get_offsets())
+    points = np.asarray(plot.space(ring).collections[0].get_offsets())
     radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
     assert radii.min() > 0.9 * radii.max()

@@ -19,6 +19,8 @@ MOST_ENTRIES = 36
 PRECISION = 1e-6
 """The share of a value to which HiGHS can prove it."""
 _TOLERANCE = 1e-9
+_NEGLIGIBLE = 1e-12
+"""What HiGHS takes for 0. Unless that is well below the tolerance, it calls some feasible programs infeasible."""
 _CEILING = 100.0
 """Terms are cut at this many times the best known loss, or HiGHS's tolerance on them would swamp that loss."""
 
@@ -82,7 +84,7 @@ def global_minimum(
     found = highs(
         milp,
         deadline,
-        tolerances,
+        tolerances | {"small_matrix_value": _NEGLIGIBLE},
         c=np.concatenate([np.zeros(2 * size), gain * masses]),
         integrality=np.repeat([0, 1, 0], [size, size, n + m]),
         bounds=(

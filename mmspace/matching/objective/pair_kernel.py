@@ -137,7 +137,7 @@ def fused_tile(
     the gap. If they are empty, no gradient is taken.
     """
     # Training never takes gradients in double precision, and None spares compiling them.
-    outputs = (rows, cols) if len(rows) or rows.dtype == np.float32 else (None, None)
+    to_rows, to_cols = (rows, cols) if len(rows) or rows.dtype == np.float32 else (None, None)
     # The padding keeps the buffer's rows from sharing cache sets.
     buffers = np.empty((3, 6, tile.col_stop - tile.col_start + LANES), dtype=couples.w.dtype)
-    return _sweep(couples.u, couples.v, couples.w, x, y, tile, *outputs, buffers)
+    return _sweep(couples.u, couples.v, couples.w, x, y, tile, to_rows, to_cols, buffers)

@@ -8,6 +8,9 @@ from mmspace._runtime.types import Array
 from mmspace.kernels.squared import extent_exponent, squared_distances
 
 EXACT_UP_TO = 5000
+"""Up to this many distinct points, the median is taken over all their pairs."""
+_BRACKET_FROM = 300
+"""From this many points, the median is first bracketed on a random sample of pairs."""
 
 
 def median_distance(points: Array) -> float:
@@ -31,7 +34,7 @@ def median_distance(points: Array) -> float:
 
 def _bracket(points: Array) -> tuple[float, float]:
     """Bounds that very probably hold the median. They save time and never change the answer."""
-    if len(points) < 300:
+    if len(points) < _BRACKET_FROM:
         return 0, np.inf
     i, j = np.random.default_rng(0).integers(len(points), size=(2, 10_000))
     steps = points[i] - points[j]

@@ -14,6 +14,7 @@ _DIAGONAL_PIECE = 64
 """A kernel's diagonal is read from square blocks of this size."""
 
 _ROUNDING = 1e-9
+"""A squared norm may be negative by this share of the kernel's scale."""
 
 
 class Kernel(ABC):

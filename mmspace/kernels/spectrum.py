@@ -20,10 +20,21 @@ from mmspace._runtime.threads import parallel_map, serial_blas, spans
 from mmspace._runtime.types import Array, ConvergenceWarning
 
 STRIP = 32
+"""The rows in one strip of a `KernelMatrix`."""
 _GROUP = 16
+"""The most strips in one piece of work."""
 _DENSE_UP_TO = 800
+"""A matrix of up to this many rows is diagonalised whole."""
 _ROUGH = 1e-4
+"""The rough matrix drops entries under this share of the largest in the first strip."""
 _MAX_PRODUCTS = 20_000
+"""After this many products with the matrix, the iteration stops with a warning."""
+_LEAST_RESIDUAL = 1e-13
+"""A residual this small is accepted, however narrow the spectral gap."""
+_ROUGH_LEAST_GAP, _ROUGH_LEAST_VALUE = 1e-5, 0.01
+"""The rough matrix is given up if the spectral gap, or the last wanted eigenvalue, is under these."""
+_MOST_GAIN = 3e3
+"""The largest factor by which one round aims to shrink the residual."""
 
 
 class Matrix(Protocol):
@@ -201,7 +212,9 @@ def leading_eigenpairs(matrix: Matrix, scale: Array, count: int, floor: float) -
     The spectrum must lie in [floor, 1]. A block of vectors is iterated under Chebyshev filters. Unlike
     Lanczos's method, that finds every copy of a repeated eigenvalue.
     """
-    n, width = matrix.size, -(-(count + max(count // 2, 10)) // 8) * 8
+    n = matrix.size
+    spare = max(count // 2, 10)
+    width = -(-(count + spare) // 8) * 8  # Rounded up to a multiple of 8.
     with serial_blas():
         if n <= max(_DENSE_UP_TO, 8 * width):
             values, vectors = np.linalg.eigh(scale[:, None] * matrix.dense() * scale)
@@ -214,23 +227,25 @@ def leading_eigenpairs(matrix: Matrix, scale: Array, count: int, floor: float) -
 def _iterate(
     matrix: Matrix, scale: Array, count: int, width: int, floor: float, bar: Any
 ) -> tuple[Array, Array]:
-    block, products, degree = np.random.default_rng(0).normal(size=(matrix.size, width)), 0, 0
+    """Alternate a Rayleigh-Ritz step with a Chebyshev filter, on a block of `width` vectors."""
+    block = np.random.default_rng(0).normal(size=(matrix.size, width))
+    products = degree = 0
     exact, rough = _Filter(matrix, scale, np.float64), _Filter(matrix.rough(), scale, np.float32)
     rough.compensate(matrix)
     hoped = math.inf
     while True:
         block = scipy.linalg.qr(block, mode="economic", check_finite=False)[0]
         image = scale * (matrix @ (scale * block))
-        values, turn = np.linalg.eigh(block.T @ image)
-        values, block, image = values[::-1], block @ turn[:, ::-1], image @ turn[:, ::-1]
-        residuals, gap = image - block * values, values[count - 1] - values[-1]
-        residual, wanted = (
-            np.linalg.norm(residuals[:, :count], axis=0).max(),
-            max(matrix.tolerance * gap, 1e-13),
-        )
+        values, rotation = np.linalg.eigh(block.T @ image)
+        values, block, image = values[::-1], block @ rotation[:, ::-1], image @ rotation[:, ::-1]
+        residuals = image - block * values
+        residual = np.linalg.norm(residuals[:, :count], axis=0).max()
+        gap = values[count - 1] - values[-1]
+        wanted = max(matrix.tolerance * gap, _LEAST_RESIDUAL)
         if residual <= wanted or products > _MAX_PRODUCTS:
             break
-        if residual > hoped or (products and (gap < 1e-5 or values[count - 1] < 0.01)):
+        is_fine = gap < _ROUGH_LEAST_GAP or values[count - 1] < _ROUGH_LEAST_VALUE
+        if residual > hoped or (products and is_fine):
             rough = exact  # The spectrum is finer than the rough matrix's error.
         # Damp [floor, edge]. The degree is what the residual calls for, but a round can gain only as much as
         # the filter's own accuracy, and the leading vector must not swamp the others in rounding.
@@ -239,7 +254,7 @@ def _iterate(
         fastest, slowest = (
             math.acosh(max((value - centre) / radius, 1 + 1e-12)) for value in (1, values[count - 1])
         )
-        gain = math.log(min(4 * residual / wanted, 3e3))
+        gain = math.log(min(4 * residual / wanted, _MOST_GAIN))
         degree = math.ceil(
             min(gain / slowest, 10 / max(fastest - slowest, 1e-9), 20 / fastest, 3 * degree + 16)
         )
@@ -294,7 +309,8 @@ class _Filter:
         shifts = (gains * self._diagonal - 2 * centre / radius).astype(self._dtype)
         sizes = np.linalg.norm(residuals, axis=0) + 1e-300
         forcing: Array = np.ascontiguousarray(self._scale * residuals / sizes, dtype=self._dtype)
-        gains, previous, current = gains.astype(self._dtype), np.zeros_like(forcing), forcing.copy()
+        gains = gains.astype(self._dtype)
+        previous, current = np.zeros_like(forcing), forcing.copy()
         before, level = np.ones_like(thetas), thetas
         for _ in range(degree - 1):
             _recur(
@@ -306,5 +322,6 @@ class _Filter:
                 current,
                 previous,
             )
-            previous, current, before, level = current, previous, level, 2 * thetas * level - before
+            previous, current = current, previous
+            before, level = level, 2 * thetas * level - before
         return block * level + current * sizes / self._scale

@@ -11,6 +11,9 @@ from mmspace._runtime.types import Array
 BLAS_DIM = 16
 """Above this many dimensions, matrix products are faster than differences."""
 
+CANCELLED = 2e-3
+"""A difference under this share of one of its terms has lost about three digits, and is computed again directly."""
+
 
 @helper
 def squares_from(point: Array, columns: Array, start: int, out: Array) -> None:
@@ -54,7 +57,7 @@ def _from_products(x: Array, y: Array, x_norms: Array, y_norms: Array, root: boo
         for j in range(len(y)):
             row[j] = x_norms[i] + y_norms[j] - 2 * row[j]
         for j in range(len(y)):
-            if row[j] < 2e-3 * x_norms[i]:  # Cancellation has taken three digits or more.
+            if row[j] < CANCELLED * x_norms[i]:
                 row[j] = squared_distance(x[i], y[j])
         if root:
             _take_roots(row)
@@ -107,7 +110,8 @@ def _farthest_first(points: Array, columns: Array, chosen: Array) -> None:
     nearest, squares = np.full(len(points), np.inf), np.empty(len(points))
     for k in range(1, len(chosen)):
         squares_from(points[chosen[k - 1]], columns, 0, squares)
-        squares[chosen[k - 1]], best = -1, 0
+        squares[chosen[k - 1]] = -1
+        best = 0
         for j in range(len(points)):
             nearest[j] = min(nearest[j], squares[j])
         for j in range(len(points)):
@@ -124,12 +128,13 @@ def farthest_in_space(points: Array, start: int, count: int) -> Array:
 
 @kernel
 def _farthest(sources: Array, targets: Array, axis: int, worst: float) -> float:
-    """The larger of `worst` and the squared answer. A source is dropped at the first target that is nearer than that.
+    """The larger of `worst` and the squared directed Hausdorff distance from `sources` to `targets`.
 
+    A source is dropped at the first target that is nearer than `worst`.
     The targets are sorted along `axis`, and are tried outwards from the source's place among them.
     """
     for k in range(len(sources)):
-        # Out of order, `worst` grows early.
+        # A prime stride visits the sources out of order, so that `worst` grows early.
         x = sources[k * 7919 % len(sources) if len(sources) % 7919 else k]
         place, high, least = 0, len(targets), np.inf
         while place < high:
@@ -149,7 +154,8 @@ def _farthest(sources: Array, targets: Array, axis: int, worst: float) -> float:
 def farthest_from_set(sources: Array, targets: Array) -> float:
     """The directed Hausdorff distance, with the early break of Taha and Hanbury (2015)."""
     axis = int(np.ptp(targets[:: -(-len(targets) // 32)], axis=0).argmax())
-    targets, worst = targets.take(np.argsort(targets[:, axis]), axis=0), 0.0
+    targets = targets.take(np.argsort(targets[:, axis]), axis=0)
+    worst = 0.0
     for piece in row_spans(len(sources), targets.size, 2**30):
         worst = _farthest(np.ascontiguousarray(sources[piece]), targets, axis, worst)
     return float(np.sqrt(worst))
@@ -175,9 +181,8 @@ def squared_distances(x: Array, y: Array) -> Array:
 
 def extent_exponent(points: Array) -> int:
     """The k for which ``ldexp(points, -k)`` spans about 1, so that its squares stay in range."""
-    columns = (
-        np.asfortranarray(points) if points.shape[1] <= BLAS_DIM else points
-    )  # Short rows reduce slowly.
+    # Short rows reduce slowly.
+    columns = np.asfortranarray(points) if points.shape[1] <= BLAS_DIM else points
     high, low = columns.max(axis=0) / 2, columns.min(axis=0) / 2
     extent, size = float((high - low).max()), float(np.maximum(high, -low).max())
     return int(np.frexp(max(extent, size * 2.0**-900) if extent else size)[1]) + 1

@@ -22,6 +22,7 @@ _CURVE = 1 / 0.7
 """A sample whose estimated dimension is below this lies on a curve."""
 
 _FEWEST = 5
+"""The least default number of neighbours. No gap on a curve cuts off so near a neighbour."""
 _STRAY = 2.0
 """A stray point is this many times as far from its nearest neighbour as that is from its own last."""
 _GAP_ODDS = 9.0
@@ -29,6 +30,7 @@ _GAP_ODDS = 9.0
 _RANDOM_SCATTER = 0.4
 """Just under the median of ``|log(r / mean(r))|`` on a random curve, for the distance r to the second neighbour."""
 _HORIZON_ROWS = 16
+"""The largest distance of a bounded metric is sought from this many members."""
 
 
 class AdaptiveGraph(NamedTuple):
@@ -50,13 +52,15 @@ class AdaptiveGraph(NamedTuple):
         table = own_table(sample, k + 2)
         horizon = _horizon(sample, table)
         links = neighbours(sample, sample.members, k + 1, table=table, horizon=horizon)
-        limits, is_stray = np.full(len(finder), np.inf), np.zeros(len(sample), dtype=bool)
+        limits = np.full(len(finder), np.inf)
+        is_stray = np.zeros(len(sample), dtype=bool)
         if len(sample) > k + 2:
             nearest = table.distances[:, 1]
             is_stray = nearest > _STRAY * table.distances[table.positions[:, 1], k]
             limits[kept] = np.where(is_stray, nearest, _gap_limits(table, k) if is_curve else np.inf)
         owners = links.owners
-        tails, heads, ranks = kept[owners], kept[links.targets], np.arange(len(owners)) - links.starts[owners]
+        tails, heads = kept[owners], kept[links.targets]
+        ranks = np.arange(len(owners)) - links.starts[owners]
         short = np.where(is_stray[owners], ranks <= 1, links.lengths <= limits[tails] * (1 + TIE))
         graph = with_edges(skeleton.inner, tails[short], heads[short], links.lengths[short])
         return cls(finder, bridged(finder, graph, horizon)[0], k, limits, len(finder) / len(sample))

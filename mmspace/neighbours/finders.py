@@ -155,6 +155,7 @@ class TreeFinder(Finder):
         points = self.locate(queries)
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         reach = radius + np.linalg.norm(points - centre, axis=1).max()
-        if (np.linalg.norm(np.maximum(centre - self._tree.mins, self._tree.maxes - centre))) < 2 * reach:
+        to_far_corner = np.linalg.norm(np.maximum(centre - self._tree.mins, self._tree.maxes - centre))
+        if to_far_corner < 2 * reach:
             return super().around(queries, radius)
         return np.array(self._tree.query_ball_point(centre, reach, return_sorted=True), dtype=np.int64)

@@ -11,6 +11,9 @@ from mmspace.neighbours.finders import Finder, Table
 from mmspace.paths.graph import Links, components, undirected, with_edges
 
 _MOST_LINKS_TO_EXPLAIN = 5_000_000
+"""The largest graph that is built to tell the user how many neighbours would connect the sample."""
+_ALWAYS_EXPLAINED = 2500
+"""On up to this many points, that number is found however large the graph."""
 
 
 def _reserve(n_queries: int, width: int) -> None:
@@ -38,13 +41,15 @@ def neighbours(
     that runs past the k nearest is left out whole.
     """
     k = min(k, len(finder))
-    pending, width = np.arange(len(queries)), k + _spare(radius)
+    pending = np.arange(len(queries))
+    width = k + _spare(radius)
     found = []
     while len(pending):
         if table is None:
             _reserve(len(pending), min(width, len(finder)))
             table = finder.nearest(queries[pending], width)
-        (distances, positions), width = table, table.distances.shape[1]
+        distances, positions = table
+        width = distances.shape[1]
         kept = distances <= np.maximum(distances[:, k - 1 : k], radius) * (1 + TIE)
         unfinished = kept[:, -1] & (width < len(finder))
         saturated = unfinished & (distances[:, -1] >= horizon)
@@ -52,7 +57,9 @@ def neighbours(
         unfinished &= ~saturated
         kept[unfinished] = False
         found.append((pending.repeat(kept.sum(axis=1)), positions[kept], distances[kept]))
-        pending, width, table = pending[unfinished], 3 * width, None
+        pending = pending[unfinished]
+        width *= 3
+        table = None
     owners, targets, lengths = map(np.concatenate, zip(*found))
     order = np.argsort(owners, kind="stable") if len(found) > 1 else slice(None)
     return Links.counted(np.bincount(owners, minlength=len(queries)), targets[order], lengths[order])
@@ -70,7 +77,7 @@ def neighbour_graph(finder: Finder, k: int = 0, radius: float = 0.0) -> Links:
 
 
 def bridged(finder: Finder, graph: Links, horizon: float = math.inf) -> tuple[Links, float]:
-    """The graph with the edges of a least spanning tree of its components, and the longest of those.
+    """The graph with the edges of a minimum spanning tree of its components, and the longest of those.
 
     Bridges that tie are all built, unless they are as long as `horizon`.
     """
@@ -78,7 +85,8 @@ def bridged(finder: Finder, graph: Links, horizon: float = math.inf) -> tuple[Li
     longest = 0.0
     while count > 1:
         tails, heads, lengths = _bridges(finder, labels, count, horizon)
-        graph, longest = with_edges(graph, tails, heads, lengths), max(longest, lengths.max())
+        graph = with_edges(graph, tails, heads, lengths)
+        longest = max(longest, lengths.max())
         count, labels = components(graph)
     return graph, float(longest)
 
@@ -101,7 +109,7 @@ def connecting_neighbours(finder: Finder, k: int) -> str:
     def connects(k: int) -> bool:
         return components(neighbour_graph(finder, k))[0] == 1
 
-    while len(finder) * 2 * k <= _MOST_LINKS_TO_EXPLAIN or len(finder) <= 2500:
+    while len(finder) * 2 * k <= _MOST_LINKS_TO_EXPLAIN or len(finder) <= _ALWAYS_EXPLAINED:
         if connects(2 * k):
             return f"n_neighbors={bisect.bisect_left(range(2 * k), True, k, key=connects)}"
         k *= 2

@@ -8,6 +8,7 @@ from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.types import Array
 
 LEAF = 8
+"""The most points in a leaf."""
 
 
 class Tree(NamedTuple):
@@ -36,7 +37,7 @@ def _select(points: Array, order: Array, axis: int, left: int, right: int, middl
     """Hoare's selection: no row before `middle` is greater along `axis` than one from there on."""
     state = 1
     while left < right:
-        state = state * 48271 % 2147483647
+        state = state * 48271 % 2147483647  # Park and Miller's generator picks the pivot.
         pivot, i, j = points[left + state % (right - left + 1), axis], left, right
         while i <= j:
             while points[i, axis] < pivot:

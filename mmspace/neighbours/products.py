@@ -18,6 +18,7 @@ _FEWEST_PAIRS = 2**22
 _MOST_NEIGHBOURS = 128
 """Beyond this, keeping the neighbours in order costs more than the tiles save."""
 _MOST_LANDMARKS = 512
+"""About the most landmarks by which the members are ordered."""
 _PIECE = 2**31
 """The multiplications in one piece of work, which then lasts a small part of a second."""
 
@@ -66,7 +67,7 @@ class ProductFinder(BlockFinder):
 
     @cached_property
     def _centre(self) -> Array:
-        """Bounds are tight for points near it, so a far point must not move it."""
+        """The origin of the lifted points. Bounds are tight near it, so a far point must not move it."""
         return np.median(self._landmarks, axis=0)
 
     def _lift(self, points: Array) -> Array:
@@ -96,7 +97,8 @@ class ProductFinder(BlockFinder):
         rows = Side.of(cols.points, as_rows(cols.lifted), cols.labels, k)
         rows.squares[:, 0], rows.found[:, 0] = 0, rows.labels
         cols = rows._replace(lifted=cols.lifted)  # The columns share the rows' neighbours.
-        floors, size = np.zeros((count, count), dtype=np.float32), _tiles_a_piece(rows)
+        floors = np.zeros((count, count), dtype=np.float32)
+        size = _tiles_a_piece(rows)
 
         def run(tiles: Array) -> None:
             floors[tiles[:, 0], tiles[:, 1]] = floors[tiles[:, 1], tiles[:, 0]] = _search(rows, cols, tiles)
@@ -105,7 +107,8 @@ class ProductFinder(BlockFinder):
             for tiles in _rounds(count):
                 parallel_map(run, [tiles[piece] for piece in spans(len(tiles), min(size, count // 8))])
                 bar.update(len(tiles))
-        self._floors, back = floors, np.argsort(order)
+        self._floors = floors
+        back = np.argsort(order)
         return Table(np.sqrt(rows.squares[back]), order[rows.found[back]])
 
     def nearest_across(self, labels: Array, asking: Array) -> tuple[Array, Array]:
@@ -119,7 +122,8 @@ class ProductFinder(BlockFinder):
         starts = np.arange(count) * TILE
         low, high = np.minimum.reduceat(labels, starts), np.maximum.reduceat(labels, starts)
         pending = (low[:, None] != high) | (high[:, None] != low)  # Else one label fills the tile.
-        shortest, width = np.full(labels.max() + 1, np.inf), 1
+        shortest = np.full(labels.max() + 1, np.inf)
+        width = 1
         while True:
             rows.limits[:] = np.where(asking, rounded_up(shortest[labels] * (1 + 4 * TIE)), -np.inf)
             pending &= floors <= np.maximum.reduceat(rows.limits, starts)[:, None]

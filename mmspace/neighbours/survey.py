@@ -11,9 +11,12 @@ from mmspace.neighbours.graphs import own_table
 from mmspace.paths.graph import Links, components, undirected
 
 _PROBES = 512
+"""The most members whose neighbours are surveyed."""
 _HANDFUL = 9
+"""The neighbours of each that give the dimension and the usual reach."""
 
 _MOST_REPLICATES = 64
+"""The largest group of replicates that is sought."""
 _FEWEST_GROUPS = 16
 """Fewer tight groups than this are the sample's clusters, and no replicates."""
 

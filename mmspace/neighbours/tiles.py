@@ -16,7 +16,9 @@ from mmspace.kernels.squared import squared_distance
 TILE = 256
 """The points on a side of a tile, whose bounds then stay in the processor's second-level cache."""
 
-_EPSILON, _LARGEST = float(np.finfo(np.float32).eps), 1e37
+_EPSILON = float(np.finfo(np.float32).eps)
+_LARGEST = 1e37
+"""Squared norms are capped at this, which is within float32's range."""
 _UNDERFLOW = 1e-30
 """More than all that float32 can lose to underflow in one product of rows."""
 
@@ -106,7 +108,8 @@ def search(rows: Side, cols: Side, tiles: Array, floors: Array) -> None:
     ``floors[t]`` gets the int32 bits of a float32 lower bound on all the squared distances of tile t.
     """
     buffer, marks = np.empty(TILE * TILE, dtype=np.float32), np.empty(TILE, dtype=np.uint8)
-    words, bits, both_ways = marks.view(np.uint64), buffer.view(np.int32), cols.squares.shape[1] > 0
+    words, bits = marks.view(np.uint64), buffer.view(np.int32)
+    both_ways = cols.squares.shape[1] > 0
     for t in range(len(tiles)):
         top, left = tiles[t, 0] * TILE, tiles[t, 1] * TILE
         x, y = rows.lifted[top : top + TILE], cols.lifted[left : left + TILE]

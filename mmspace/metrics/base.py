@@ -15,6 +15,9 @@ from mmspace.metrics.points.copies import copies_by_distances
 from mmspace.metrics.points.readers import Reader, read_dense
 from mmspace.metrics.queries.landmarks import Embedding, embed
 
+_FEW_CENTRES = 16
+"""Up to this many centres, `nearest` measures from them to the points: long rows are filled faster than short ones."""
+
 
 class Metric(ABC):
     """The parameters of a way to measure distances. A subclass writes `fit`.
@@ -180,17 +183,15 @@ class Operator(ABC):
             The distance to it, in `unit`.
         """
         queries = self.indices if new_points is None else new_points
+        are_few = len(centers) <= _FEW_CENTRES
 
         def assign(rows: slice) -> tuple[Array, Array]:
-            if new_points is None and len(centers) <= 16:  # Long rows are filled faster than short ones.
+            if new_points is None and are_few:
                 return first_least(self.block(centers, queries[rows]).T)
             return first_least(measure(self, queries[rows], centers))
 
-        labels, distances = zip(
-            *parallel_map(
-                assign, row_spans(len(queries), len(centers), 2**18 if len(centers) <= 16 else 2**21)
-            )
-        )
+        pieces = row_spans(len(queries), len(centers), 2**18 if are_few else 2**21)
+        labels, distances = zip(*parallel_map(assign, pieces))
         return np.concatenate(labels), np.concatenate(distances)
 
     def matrix_of(self, kept: Array) -> Array:

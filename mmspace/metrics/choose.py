@@ -38,7 +38,7 @@ def fit_metric(metric: Metric, points: Rows) -> Operator:
 
 
 class Learned(Metric):
-    """A metric that is learned from the distances of a `base` metric, and so takes the points that that takes."""
+    """A metric that is learned from the distances of a `base` metric, and so reads points as the base does."""
 
     base: MetricLike | None
 

@@ -17,7 +17,7 @@ from mmspace.metrics.queries.sets import finder_of
 from mmspace.neighbours.finders import TREE_DIM
 
 _TREE_CENTRES = 512
-"""Times 2 for each dimension, the centres from which a k-d tree finds the nearest sooner than measuring to all."""
+"""From ``_TREE_CENTRES * 2**dim`` centres, a k-d tree finds the nearest sooner than measuring to all."""
 
 _MOST_TIES = 6
 """A point with so many equally near centres is measured against all."""

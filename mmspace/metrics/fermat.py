@@ -20,9 +20,11 @@ from mmspace.neighbours.graphs import neighbour_graph, neighbours
 from mmspace.paths.detours import graph_by_certificate, graph_by_tree, undetoured
 from mmspace.paths.graph import Links
 
-# Where many edges survive, the tree prunes too little to beat n^2 vectorised comparisons. It is used up to so many
-# dimensions, for alpha below 2 and from 2 on; and in any that it serves, beyond so many points.
-_TREE_DIM_BELOW_2, _TREE_DIM_FROM_2, _TREE_FROM = 3, 6, 20_000
+# Where many edges survive, the tree prunes too little to beat n^2 vectorised comparisons.
+_TREE_DIM_BELOW_2, _TREE_DIM_FROM_2 = 3, 6
+"""The most dimensions in which the k-d tree finds the edges, for alpha below 2 and from 2 on."""
+_TREE_FROM = 20_000
+"""Beyond this many points, the k-d tree is used whenever the nodes have one."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +115,15 @@ class Fermat(Learned):
         return operator
 
     def for_resample(self) -> Metric | None:
-        return super().for_resample() and replace(self, connect=True)  # A part of the sample may not connect.
+        # A part of the sample may not connect.
+        return replace(self, connect=True) if super().for_resample() else None
 
     def _graph(self, nodes: Nodes, alpha: float) -> tuple[Links, Callable[[Array], Links]]:
         """A sufficient graph with base lengths, and the rule that links new points to it."""
         finder = nodes.finder
         if k := self.n_neighbors:
-            return connected(nodes, neighbour_graph(finder, k), self.connect, k), partial(
-                neighbours, finder, k=k
-            )
+            graph = connected(nodes, neighbour_graph(finder, k), self.connect, k)
+            return graph, partial(neighbours, finder, k=k)
         link = partial(_link_by_tree, nodes, alpha) if nodes.tree else nodes.link_all
         most_dimensions = _TREE_DIM_BELOW_2 if alpha < 2 else _TREE_DIM_FROM_2
         if nodes.tree and (len(nodes) > _TREE_FROM or nodes.tree.points.shape[1] <= most_dimensions):
@@ -138,6 +140,7 @@ def _link_by_tree(nodes: Nodes, alpha: float, new_points: Array) -> Links:
 def _linked(
     link: Callable[[Array], Links], scale: float, alpha: float, top: bool, new_points: Array
 ) -> Links:
+    """The links of new points in one tier. In the `top` tier, a point whose links are all capped is refused."""
     links = powered(link(new_points), scale, alpha)
     far = np.minimum.reduceat(links.lengths, links.starts[:-1]) >= CAP
     if top and far.any():

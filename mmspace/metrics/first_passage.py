@@ -21,6 +21,9 @@ from mmspace.paths.lattice import Environment
 # Bond percolation thresholds of Z^d. Past these dimensions, 1 / (2 d - 1) is a close lower bound.
 _CRITICAL = {1: 1.0, 2: 0.5, 3: 0.2488, 4: 0.1601, 5: 0.1182, 6: 0.0942}
 
+_OFF_SITE = 1e-6
+"""A point may miss its site by this share of the spacing."""
+
 
 class _Frozen(Protocol):
     def ppf(self, q: Array) -> Array: ...
@@ -48,7 +51,7 @@ class FirstPassage(Metric):
     rng : int, Generator or None
         A seed or a generator. It is drawn from once, and the field then holds the environment's seed.
     spacing : float
-        The points are sites times this, and the distances are times times this.
+        The points are sites times this, and the distances are passage times multiplied by this.
 
     See Also
     --------
@@ -69,9 +72,10 @@ class FirstPassage(Metric):
     def __post_init__(self) -> None:
         check_number("spacing", self.spacing)
         generator = check_rng(self.rng)
-        plain = isinstance(self.rng, numbers.Integral) and int(self.rng) < 2**63
-        object.__setattr__(self, "rng", int(self.rng if plain else generator.integers(2**63)))  # type: ignore[arg-type]
-        self.environment(1)
+        is_seed = isinstance(self.rng, numbers.Integral) and int(self.rng) < 2**63
+        seed = int(self.rng if is_seed else generator.integers(2**63))  # type: ignore[arg-type]
+        object.__setattr__(self, "rng", seed)
+        self.environment(1)  # This checks the law.
 
     def environment(self, dim: int) -> Environment:
         """Give every edge of a lattice its time. A law whose edges of no time percolate there is refused.
@@ -143,7 +147,8 @@ class LatticeOperator(Operator):
 
     def __init__(self, points: Array, environment: Environment, spacing: float) -> None:
         super().__init__(points)
-        self._environment, self._spacing, self.unit = environment, spacing, Unit(spacing)
+        self._environment, self._spacing = environment, spacing
+        self.unit = Unit(spacing)
         self._sites = self._as_sites(points)
 
     def _as_sites(self, points: Array) -> Array:
@@ -151,7 +156,7 @@ class LatticeOperator(Operator):
         for rows in spans(len(points), 2**14):
             steps = points[rows] / self._spacing
             nearest = np.rint(steps)
-            off = (np.abs(steps - nearest) > 1e-6) | (np.abs(steps) > 2.0**53)
+            off = (np.abs(steps - nearest) > _OFF_SITE) | (np.abs(steps) > 2.0**53)
             if off.any():
                 row = rows.start + off.any(axis=1).argmax()
                 raise ValueError(

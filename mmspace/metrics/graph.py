@@ -50,9 +50,10 @@ class PathLength(Metric):
 
 class _GraphOperator(PathOperator):
     def _own_order(self) -> Array:
-        """By sums over ever wider neighbourhoods, which do not depend on the nodes' numbers."""
-        graph, sums = self.paths.graph, np.ones(len(self))
+        """Order the nodes whatever their numbers, by sums over ever wider neighbourhoods, as in Weisfeiler-Leman."""
+        graph = self.paths.graph
         owners = graph.owners
+        sums = np.ones(len(self))
         for _ in range(4):
             sums = np.sqrt(sums + np.bincount(owners, (1 + graph.lengths) * sums[graph.targets], len(self)))
         return np.argsort(sums.astype(np.float32), kind="stable")
@@ -65,9 +66,8 @@ def _joined(graph: Links) -> Links:
     order = np.lexsort((-np.diff(graph.starts), labels))
     hubs = order[np.searchsorted(labels[order], np.arange(count))]
     centre = hubs[np.bincount(labels).argmax()]
-    return with_edges(
-        graph, hubs, np.full(count, centre), np.full(count, 2 * graph.lengths.max(initial=0) or 1.0)
-    )
+    length = 2 * graph.lengths.max(initial=0) or 1.0
+    return with_edges(graph, hubs, np.full(count, centre), np.full(count, length))
 
 
 def check_connected(name: str, graph: Links, nodes: Array, noun: str) -> None:
@@ -84,7 +84,8 @@ def check_connected(name: str, graph: Links, nodes: Array, noun: str) -> None:
 
 def checked_graph(graph: Any, length: Length) -> tuple[int, PathLength, tuple[Any, ...] | None]:
     """The size, the metric and the node labels of a networkx graph or a SciPy sparse matrix."""
-    labels, graph = None, plain(graph)
+    graph = plain(graph)
+    labels = None
     if sparse.issparse(graph):
         if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.dtype.kind not in "biuf":
             raise ValueError(f"graph must be a square matrix of real lengths; got {graph!r}.")
@@ -95,8 +96,10 @@ def checked_graph(graph: Any, length: Length) -> tuple[int, PathLength, tuple[An
         rows.sum_duplicates()
         if graph.format in ("bsr", "dia"):
             rows.eliminate_zeros()
-        entries, size = rows.tocoo(), graph.shape[0]
-        tails, heads, values = entries.row, entries.col, entries.data if length else np.ones(entries.nnz)
+        size = graph.shape[0]
+        entries = rows.tocoo()
+        tails, heads = entries.row, entries.col
+        values = entries.data if length else np.ones(entries.nnz)
     elif hasattr(graph, "is_directed"):
         if graph.is_directed():
             raise ValueError("graph is directed, but a metric is symmetric. Pass graph.to_undirected().")

@@ -93,7 +93,7 @@ class Isomap(Learned):
         return operator
 
     def for_resample(self) -> Metric | None:
-        return super().for_resample() and replace(self, connect=True)
+        return replace(self, connect=True) if super().for_resample() else None
 
 
 def connected(nodes: Nodes, graph: Links, connect: bool, k: int, radius: float | None = None) -> Links:
@@ -104,12 +104,12 @@ def connected(nodes: Nodes, graph: Links, connect: bool, k: int, radius: float |
     if count == 1:
         return graph
     if radius:
-        given, wanted = (
-            f"radius={radius:g}",
-            f"radius={nodes.base.unit.number(bridged(nodes.finder, graph)[1])!r}",
-        )
+        longest_bridge = bridged(nodes.finder, graph)[1]
+        given = f"radius={radius:g}"
+        wanted = f"radius={nodes.base.unit.number(longest_bridge)!r}"
     else:
-        given, wanted = f"n_neighbors={k}", connecting_neighbours(nodes.finder, k)
+        given = f"n_neighbors={k}"
+        wanted = connecting_neighbours(nodes.finder, k)
     raise ValueError(
         f"With {given} the graph has {count} components, so some distances are infinite. It takes {wanted} to "
         f"connect them. Or leave {given.split('=')[0]} out, which always connects."

@@ -65,14 +65,13 @@ class SparseKernelOperator(Operator):
         self._squares = SparseOperator(points, "sqeuclidean")
         unit = float(self._squares.unit**0.5)
         if kernel.bandwidth is None:
-            distinct = self.copies().first[
-                :EXACT_UP_TO
-            ]  # Their order is that of a hash, so this is a fair sample.
+            # The distinct rows are in the order of a hash, so the first of them are a fair sample.
+            distinct = self.copies().first[:EXACT_UP_TO]
             squares = self._squares.block(distinct, distinct)[np.tri(len(distinct), k=-1, dtype=bool)]
-            kernel = replace(
-                kernel, bandwidth=unit * float(np.median(np.sqrt(squares))) if len(squares) else 1.0
-            )
-        self._profile, self.resolved = kernel.profile(unit), KernelInduced(kernel)
+            bandwidth = unit * float(np.median(np.sqrt(squares))) if len(squares) else 1.0
+            kernel = replace(kernel, bandwidth=bandwidth)
+        self._profile = kernel.profile(unit)
+        self.resolved = KernelInduced(kernel)
 
     def _induced(self, squares: Array) -> Array:
         return np.sqrt(2 * gap_and_slope(squares, self._profile)[0])

@@ -12,6 +12,7 @@ from mmspace._runtime.types import Array
 from mmspace.metrics.base import Metric, Operator
 
 _MOST_RADIUS_RATIO = 1.1
+"""Vectors lie on one sphere if the longest is at most this many times the shortest."""
 
 
 class Manifold(Metric):
@@ -123,7 +124,8 @@ class ManifoldOperator(Operator):
         self._manifold, self._canonical = manifold, manifold.canonical(points)
 
     def _between(self, x: Array, cols: Array) -> Array:
-        out, targets = np.empty((len(x), len(cols))), np.asfortranarray(self._canonical[cols])
+        out = np.empty((len(x), len(cols)))
+        targets = np.asfortranarray(self._canonical[cols])
 
         def fill(rows: slice) -> None:
             out[rows] = self._manifold.distance(x[rows, None], targets)

@@ -21,6 +21,8 @@ from mmspace.paths.graph import components, undirected, with_edges
 
 _MOST_CORNERS = 7
 """Three or four rows that are longer than this are taken for faces in columns."""
+_WELD_OF_COORDINATE, _WELD_OF_SIDE = 1e-6, 1e-4
+"""Vertices are welded within the lesser of these shares, of the largest coordinate and of the median side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,26 +50,24 @@ class MeshLength(Metric):
         unused = np.setdiff1d(np.arange(len(nodes)), nodes.of_point[self.faces])
         if len(unused) and self.faces.size:  # Each hangs from the nearest vertex of a face.
             used = np.unique(nodes.of_point[self.faces])
-            gaps, nearest = nodes.finder.among(nodes.finder.members[used]).nearest(
-                nodes.finder.members[unused], 1
-            )
-            graph = with_edges(graph, unused, used[nearest[:, 0]], gaps[:, 0])
+            members = nodes.finder.members
+            distances, nearest = nodes.finder.among(members[used]).nearest(members[unused], 1)
+            graph = with_edges(graph, unused, used[nearest[:, 0]], distances[:, 0])
         graph = bridged(nodes.finder, graph)[0] if self.connect else graph
         check_connected("The mesh", graph, nodes.of_point, "point")
-        return PathOperator(
-            points, graph, nodes.of_point, nodes.base.unit, functools.partial(neighbours, nodes.finder, k=1)
-        )
+        link = functools.partial(neighbours, nodes.finder, k=1)
+        return PathOperator(points, graph, nodes.of_point, nodes.base.unit, link)
 
     def for_resample(self) -> None:
         return None
 
 
-def _welded(points: Array, gap: float) -> Array:
-    """Each vertex, moved to the first of those that lie within `gap` of it."""
-    if not gap:
+def _welded(points: Array, radius: float) -> Array:
+    """Each vertex, moved to the first of those that lie within `radius` of it."""
+    if not radius:
         return points
     first, inverse = merge_copies(points)
-    tree = KDTree(points[first] / gap)
+    tree = KDTree(points[first] / radius)
     reserve(16 * tree.count_neighbors(tree, 1), "Joining the mesh's seams")
     tails, heads = tree.query_pairs(1, output_type="ndarray").T
     groups = components(undirected(len(first), tails, heads, np.zeros(len(tails))))[1]
@@ -78,9 +78,10 @@ def _polygons(faces: Any) -> Array:
     try:
         array = np.array(faces)
     except ValueError:  # Polygons of mixed sizes: repeating a corner adds no side.
-        counted = all(face[0] == len(face) - 1 for face in faces)
+        # VTK and OFF start each face with its number of corners.
+        start = 1 if all(face[0] == len(face) - 1 for face in faces) else 0
         most = max(map(len, faces))
-        return np.array([[*face, *[face[-1]] * (most - len(face))][counted:] for face in faces])
+        return np.array([[*face, *[face[-1]] * (most - len(face))][start:] for face in faces])
     if array.ndim == 2 and len(array) in (3, 4) and array.shape[1] > _MOST_CORNERS:
         raise ValueError(f"faces has shape {array.shape}, but must have one row a face. Pass its transpose.")
     if array.ndim == 2 and array.shape[1] > 3 and (array[:, 0] == array.shape[1] - 1).all():
@@ -102,7 +103,8 @@ def mesh_metric(vertices: Array, faces: Any, connect: bool) -> MeshLength:
     array = array.astype(np.int64)
     corners = vertices[array[:, :2].clip(0, len(vertices) - 1)]
     side = np.median(np.abs(corners[:, 0] - corners[:, 1]).max(axis=1)) if len(array) else 0.0
-    return MeshLength(array, connect, float(min(1e-6 * np.abs(vertices).max(), 1e-4 * side)))
+    weld = min(_WELD_OF_COORDINATE * np.abs(vertices).max(), _WELD_OF_SIDE * side)
+    return MeshLength(array, connect, float(weld))
 
 
 def triangulated(faces: Array) -> Array:
@@ -119,7 +121,7 @@ def area_vectors(vertices: Array, triangles: Array) -> Array:
 
 
 def vertex_areas(vertices: Array, triangles: Array) -> Array:
-    """A third of the area of the triangles around each vertex, in any dimension and on any scale."""
+    """The area of the triangles around each vertex, up to a common factor, in any dimension and on any scale."""
     first, second, third = np.ldexp(vertices, -extent_exponent(vertices))[triangles.T]
     u, v = second - first, third - first
     areas = np.sqrt(np.maximum((u * u).sum(axis=1) * (v * v).sum(axis=1) - (u * v).sum(axis=1) ** 2, 0))

@@ -34,6 +34,13 @@ _TRUE_METRICS = {
     "seuclidean",
 }
 _LEARNING = "seuclidean", "mahalanobis"
+"""The metrics that take statistics from the sample."""
+_AXIOM_POINTS = 8
+"""Symmetry and the zero diagonal are checked on this many points."""
+_LEAST_DISTANCE = -1e-12
+"""A negative distance down to this is rounding, and counts as 0."""
+_JENSEN_SHANNON_NOISE = 2e-8
+"""Up to this the distance counts as 0: SciPy takes the root of a sum that rounding moves by 1e-16 either way."""
 
 
 def standard_name(name: str) -> str:
@@ -61,21 +68,21 @@ class Pairwise(Metric):
 
 
 class _PairwiseOperator(Operator):
-    """It checks every answer, since a formula may be undefined at some points."""
+    """An operator that checks every answer, since a formula may be undefined at some points."""
 
     threaded = True
 
     def __init__(self, points: Rows, function: Any) -> None:
         super().__init__(points)
         self._function, self._groups = function, merge_copies(points).inverse
-        self._check_axioms(self.indices[:8])
+        self._check_axioms(self.indices[:_AXIOM_POINTS])
 
     def _measure(self, x: Rows, y: Rows) -> Array:
         """A block for dense rows, or for arrays of objects."""
         raise NotImplementedError
 
     def _tiled(self, x: Rows, y: Rows) -> Array:
-        """Sparse rows are made dense a few at a time."""
+        """A block for rows of any kind. Sparse ones are made dense a few at a time."""
         if not isinstance(x, Items):
             return self._measure(x, y)
         if not sparse.issparse(x.items):
@@ -106,8 +113,8 @@ class _PairwiseOperator(Operator):
         def fill(piece: slice) -> None:
             block = self._tiled(x[piece], targets)
             block[groups[piece, None] == target_groups] = 0
-            if not (block.min(initial=0) >= -1e-12 and block.max(initial=0) < np.inf):
-                i, j = np.argwhere(~((block >= -1e-12) & (block < np.inf)))[0]
+            if not (block.min(initial=0) >= _LEAST_DISTANCE and block.max(initial=0) < np.inf):
+                i, j = np.argwhere(~((block >= _LEAST_DISTANCE) & (block < np.inf)))[0]
                 raise ValueError(
                     f"metric must be finite and not negative, but {self._function!r} gave {block[i, j]} "
                     f"between row {rows[piece][i]} and row {cols[j]}."
@@ -154,10 +161,8 @@ class NamedOperator(_PairwiseOperator):
                 block = cdist(x, y, self._function, **self._options)
         except ValueError as error:
             raise ValueError(f"metric {self._function!r} cannot measure these points: {error}") from error
-        if (
-            self._function == "jensenshannon"
-        ):  # SciPy takes the root of a sum that rounding moves by 1e-16 either way.
-            block[~(block > 2e-8)] = 0
+        if self._function == "jensenshannon":
+            block[~(block > _JENSEN_SHANNON_NOISE)] = 0
         return block
 
     def block_to(self, new_points: Rows, cols: Array) -> Array:

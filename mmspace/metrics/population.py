@@ -17,8 +17,11 @@ from mmspace.metrics.operators.path_operator import PathOperator
 from mmspace.paths.graph import Links, undirected
 
 _SHARES, _WEIGHTS = ((part + shift) / 2 for part, shift in zip(np.polynomial.legendre.leggauss(3), (1, 0)))
-_STENCIL = 121
+"""The nodes and weights of three-point Gauss-Legendre quadrature on [0, 1]."""
+_STENCIL, _SAMPLE_STENCIL = 121, 24
+"""A point is joined to this many of the grid's nodes, and to at most this many of the sample's."""
 _CELLS = 2**13
+"""The cells into which a curve is cut for quadrature."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ class PopulationFermat(Metric):
 
     def fit(self, points: Array) -> Operator:
         canonical = self.manifold.canonical(points)
-        return (_OnCurve if self.manifold.dimension(points.shape[1]) == 1 else _OnGrid)(
-            points, canonical, self
-        )
+        if self.manifold.dimension(points.shape[1]) == 1:
+            return _OnCurve(points, canonical, self)
+        return _OnGrid(points, canonical, self)
 
 
 def density_at(density: Callable[[Array], Array], points: Array, *, positive: bool) -> Array:
@@ -100,7 +103,8 @@ class _OnCurve(Operator):
 
     def __init__(self, points: Array, canonical: Array, metric: PopulationFermat) -> None:
         super().__init__(points)
-        self._metric, length = metric, metric.manifold.volume(points.shape[1])
+        self._metric = metric
+        length = metric.manifold.volume(points.shape[1])
         self._edges = np.linspace(0, length, _CELLS + 1)
         mass = self._integral(self._edges[:-1], self._edges[1:], 1).sum()
         self._totals = np.cumsum([0, *self._integral(self._edges[:-1], self._edges[1:], 1 - metric.alpha)])
@@ -148,7 +152,8 @@ class GaussianFermat(Metric):
 
         if points.shape[1] != 1:
             raise ValueError(f"points must lie on a line; got shape {points.shape}.")
-        if not (b := self.alpha - 1):
+        b = self.alpha - 1
+        if b == 0:
             return points
         with np.errstate(over="ignore"):
             values = np.power(2 * np.pi, b / 2) * np.sqrt(np.pi / (2 * b)) * erfi(points * np.sqrt(b / 2))
@@ -199,29 +204,31 @@ class _OnGrid(PathOperator):
         period = getattr(self._metric.manifold, "period", None)
         n = len(self._places) - len(self._metric.manifold.grid(self._metric.n_grid, self._places.shape[1]))
         return [
-            (KDTree(self._places[:n], boxsize=period), 0, min(n, 24)),
+            (KDTree(self._places[:n], boxsize=period), 0, min(n, _SAMPLE_STENCIL)),
             (KDTree(self._places[n:], boxsize=period), n, _STENCIL),
         ]
 
     def _link(self, points: Array) -> Links:
-        manifold, points = self._metric.manifold, self._metric.manifold.canonical(points)
+        manifold = self._metric.manifold
+        points = manifold.canonical(points)
         targets = np.hstack(
             [first + tree.query(points, k)[1].reshape(len(points), k) for tree, first, k in self._trees]
         )
         x, y = points[:, None], self._places[targets]
-        spans = manifold.distance(x, y)
-        near = spans <= spans[:, -1:] * (1 + 1e-9)  # Quadrature is only good over short steps.
+        lengths = manifold.distance(x, y)
+        near = lengths <= lengths[:, -1:] * (1 + 1e-9)  # Quadrature is only good over short steps.
         x, y = np.broadcast_to(x, y.shape)[near], y[near]
-        slowness = sum(
-            weight
-            * (density_at(self._metric.density, manifold.between(x, y, share), positive=True) / self._mean)
-            ** self._power
-            for share, weight in zip(_SHARES, _WEIGHTS)
-        )
-        return Links.counted(near.sum(axis=1), targets[near], spans[near] * slowness)
+
+        def slowness_at(share: float) -> Array:
+            density = density_at(self._metric.density, manifold.between(x, y, share), positive=True)
+            return (density / self._mean) ** self._power
+
+        slowness = sum(weight * slowness_at(share) for share, weight in zip(_SHARES, _WEIGHTS))
+        return Links.counted(near.sum(axis=1), targets[near], lengths[near] * slowness)
 
     def block_to(self, new_points: Array, cols: Array) -> Array:
-        out, known = super().block_to(new_points, cols), find_rows(self.points, new_points)
+        out = super().block_to(new_points, cols)
+        known = find_rows(self.points, new_points)
         if (known >= 0).any():
             out[known >= 0] = self.block(known[known >= 0], cols)
         return out

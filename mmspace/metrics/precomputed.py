@@ -20,7 +20,13 @@ from mmspace.metrics.operators.forms import Table
 from mmspace.metrics.points.copies import copies_by_distances
 
 _TILE = 64
+"""The side of the squares in which a matrix is copied."""
 _ASYMMETRY = 1e-6
+"""An entry and its mirror image may differ by this share of their mean, besides rounding."""
+_DIAGONAL_SLACK = 10
+"""A diagonal entry may be this many times the rounding of a distance."""
+_MOST_EXPONENT = 16
+"""A matrix is rescaled if the binary exponent of its largest entry is farther than this from 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +105,8 @@ def with_labels(data: Any) -> tuple[Any, Labels]:
     if not (hasattr(data, "iloc") and data.ndim == 2):
         return data, None
     rows, columns = row_labels(data), row_labels(data.T)
-    places = {
-        str(label): k for k, label in enumerate(columns or ())
-    }  # A file's header turns numbers into text.
+    # A file's header turns numbers into text.
+    places = {str(label): k for k, label in enumerate(columns or ())}
     if rows and places.keys() == set(map(str, rows)):
         return data.iloc[:, [places[str(label)] for label in rows]], rows
     if (
@@ -118,7 +123,7 @@ def with_labels(data: Any) -> tuple[Any, Labels]:
 
 
 def _is_single(values: Array) -> bool:
-    """Whether they were computed in single precision, whatever type holds them now."""
+    """Whether the values were computed in single precision, whatever type holds them now."""
     few = values[:: -(-len(values) // 4)]
     with np.errstate(over="ignore", invalid="ignore"):
         return bool((few.astype(np.float32) == few).all() and (few * 256 % 1).any())
@@ -129,11 +134,9 @@ def rounding_of(matrix: Array) -> float:
 
     Libraries take a distance as the root of a difference of squares, which halves its digits.
     """
-    return (
-        3
-        * float(np.finfo(np.float32 if matrix.dtype == np.float32 or _is_single(matrix) else np.float64).eps)
-        ** 0.5
-    )
+    is_single = matrix.dtype == np.float32 or _is_single(matrix)
+    epsilon = float(np.finfo(np.float32 if is_single else np.float64).eps)
+    return 3 * epsilon**0.5
 
 
 def _is_empty_above(matrix: Array) -> bool:
@@ -190,14 +193,14 @@ def checked_matrix(data: Any) -> Precomputed:
     if flaw == np.inf or flaw > slack:
         raise ValueError(_first_flaw(as_floats("matrix", source), slack))
     i = int(out.diagonal().argmax())
-    if out[i, i] > 10 * slack:
+    if out[i, i] > _DIAGONAL_SLACK * slack:
         raise ValueError(
             f"matrix must have a zero diagonal, but entry ({i}, {i}) is {source[i, i]}. If it holds "
             "similarities, turn them into distances first."
         )
     np.fill_diagonal(out, 0)
     exponent = int(np.frexp(largest)[1])
-    if abs(exponent) <= 16:
+    if abs(exponent) <= _MOST_EXPONENT:
         return Precomputed(out)
     return Precomputed(np.ldexp(out, -exponent, out=out), exponent)
 
@@ -216,7 +219,12 @@ def _first_flaw(matrix: Array, slack: float) -> str:
 
 def looks_like_distances(points: Any) -> bool:
     """Whether dense or sparse rows form a square, symmetric, non-negative matrix with a zero diagonal."""
-    if points.shape[0] != points.shape[1] or points.min() < -1e-3 * (top := points.max()) or top <= 0:
+    if points.shape[0] != points.shape[1]:
+        return False
+    top = points.max()
+    if points.min() < -1e-3 * top or top <= 0:
         return False
     slack = top * rounding_of(points.data if sparse.issparse(points) else points)
-    return bool(np.abs(points.diagonal()).max() <= 10 * slack and abs(points - points.T).max() <= slack)
+    return bool(
+        np.abs(points.diagonal()).max() <= _DIAGONAL_SLACK * slack and abs(points - points.T).max() <= slack
+    )

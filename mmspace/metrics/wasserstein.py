@@ -26,6 +26,10 @@ from mmspace.transport.line import line_pairs
 
 _TABLE = 2**25
 """The entries of the ground's matrix that are held at a time."""
+_MOST_ROW_ATOMS, _MOST_COLUMN_ATOMS = 2**16, 2**17
+"""About the most atoms on each side of one table of ground distances."""
+_ONE_BLOCK_UP_TO = 2000
+"""The matrix of up to this many measures is computed as one block."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,18 +89,20 @@ class Wasserstein(Metric):
         return None
 
     def read(self, name: str, data: object) -> tuple[Reader, Rows]:
-        if sparse.issparse(data := plain(data)):
+        data = plain(data)
+        if sparse.issparse(data):
             reader = Masses(self.ground)
         else:
             as_points(name, data)
             reader = Masses(self.ground, shown_dense=True, columns=column_names(data))
-        if not len(points := reader.read(name, data)):
+        points = reader.read(name, data)
+        if not len(points):
             raise ValueError(f"{name} has no rows; give at least one.")
         return reader, points
 
 
 def packed(measures: Array, atoms: Array | None = None) -> Measures:
-    """With `atoms` in place of their own, if that is given."""
+    """The measures in compressed rows, with `atoms` in place of their own if that is given."""
     starts = np.cumsum([0, *(len(m.masses) for m in measures)])
     atoms = np.concatenate([m.atoms for m in measures]) if atoms is None else atoms
     return Measures(starts, atoms.astype(np.int64), np.concatenate([m.masses for m in measures]))
@@ -105,11 +111,10 @@ def packed(measures: Array, atoms: Array | None = None) -> Measures:
 def _compact(measures: Array) -> tuple[Array, Measures]:
     """The places that the measures occupy, and the measures on those."""
     places = joined([m.atoms for m in measures])
-    places, atoms = (
-        (places, np.arange(len(places)))
-        if isinstance(measures[0], OutsideMeasure)
-        else np.unique(places, return_inverse=True)
-    )
+    if isinstance(measures[0], OutsideMeasure):
+        atoms = np.arange(len(places))
+    else:
+        places, atoms = np.unique(places, return_inverse=True)
     return places, packed(measures, atoms)
 
 
@@ -122,7 +127,7 @@ def _runs(measures: Array, wanted: Array, most: int) -> list[Array]:
 def in_batches(
     solve: Callable[..., Array], u: Measures, first: Array, v: Measures, second: Array, p: float
 ) -> Array:
-    """A function like `wasserstein_pairs`, with its table bound, on threads."""
+    """Run `solve` on threads, a batch of pairs each. It is like `wasserstein_pairs` with the first argument bound."""
 
     def run(piece: slice) -> Array:
         values = solve(u, first[piece], v, second[piece], p)
@@ -130,10 +135,8 @@ def in_batches(
         return values
 
     n, m = int(u.sizes[first].max(initial=0)), int(v.sizes[second].max(initial=0))
-    reserve(
-        0 if getattr(solve, "func", None) is line_pairs else 8 * n * m * settings.n_threads,
-        f"Transport between {n} and {m} points",
-    )
+    is_on_line = getattr(solve, "func", None) is line_pairs
+    reserve(0 if is_on_line else 8 * n * m * settings.n_threads, f"Transport between {n} and {m} points")
     with progress_bar(len(first), "transport", None) as bar:
         return np.concatenate([[], *parallel_map(run, batches(u, first, v, second))])
 
@@ -166,37 +169,29 @@ class WassersteinOperator(Operator):
 
     def _solver(self, table: Array) -> Callable[..., Array]:
         table = np.ascontiguousarray(table, dtype=np.float64)
-        return (
-            functools.partial(_sinkhorn_pairs, table, self.epsilon)
-            if self.epsilon
-            else functools.partial(wasserstein_pairs, table)
-        )
+        if self.epsilon:
+            return functools.partial(_sinkhorn_pairs, table, self.epsilon)
+        return functools.partial(wasserstein_pairs, table)
 
     def _tiles(self, u: Array, first: Array, v: Array, second: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Groups of pairs whose ground distances fit in one table: their positions, rows and columns."""
-        for cols in _runs(v, np.unique(second), 2**17):
+        for cols in _runs(v, np.unique(second), _MOST_COLUMN_ATOMS):
             within = np.flatnonzero(np.isin(second, cols))
-            for rows in _runs(
-                u, np.unique(first[within]), min(_TABLE // sum(len(m.masses) for m in v[cols]), 2**16)
-            ):
+            width = sum(len(m.masses) for m in v[cols])
+            for rows in _runs(u, np.unique(first[within]), min(_TABLE // width, _MOST_ROW_ATOMS)):
                 pairs = within[np.isin(first[within], rows)]
                 yield pairs, rows, np.unique(second[pairs])
 
     def _costs(self, u: Array, first: Array, v: Array, second: Array) -> Array:
-        inside, out = not isinstance(u[0], OutsideMeasure), np.empty(len(first))
+        inside = not isinstance(u[0], OutsideMeasure)
         positions = None if self.epsilon or not inside else line_of(self.ground)
         if positions is not None or (inside and len(self.ground) ** 2 <= _TABLE):
             U, V = (self._packed if w is self.measures else packed(w) for w in (u, v))
             if positions is None:
                 return in_batches(self._solver(self.ground_matrix), U, first, V, second, self.p)
-            return in_batches(
-                functools.partial(line_pairs, positions),
-                U.along(positions),
-                first,
-                V.along(positions),
-                second,
-                self.p,
-            )
+            solve = functools.partial(line_pairs, positions)
+            return in_batches(solve, U.along(positions), first, V.along(positions), second, self.p)
+        out = np.empty(len(first))
         for pairs, rows, cols in self._tiles(u, first, v, second):
             (x, U), (y, V) = _compact(u[rows]), _compact(v[cols])
             i, j = np.searchsorted(rows, first[pairs]), np.searchsorted(cols, second[pairs])
@@ -223,9 +218,8 @@ class WassersteinOperator(Operator):
             if not self.epsilon:
                 return values
             own = np.array([self._own_cost(a) + self._own_cost(b) for a, b in zip(u[first], v[second])])
-        return np.maximum(values - own / 2, 0) ** (1 / self.p) * [
-            a.key != b.key for a, b in zip(u[first], v[second])
-        ]
+        differ = [a.key != b.key for a, b in zip(u[first], v[second])]
+        return np.maximum(values - own / 2, 0) ** (1 / self.p) * differ
 
     def all_between(self, u: Array, v: Array) -> Array:
         first, second = np.indices((len(u), len(v))).reshape(2, -1)
@@ -245,7 +239,7 @@ class WassersteinOperator(Operator):
         return np.abs(known)
 
     def matrix_of(self, kept: Array) -> Array:
-        return self.block(kept, kept) if len(kept) <= 2000 else super().matrix_of(kept)
+        return self.block(kept, kept) if len(kept) <= _ONE_BLOCK_UP_TO else super().matrix_of(kept)
 
     def block_to(self, new_points: Items, cols: Array) -> Array:
         return self.all_between(new_points.items, self.measures[cols])

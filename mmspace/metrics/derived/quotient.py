@@ -62,7 +62,8 @@ class QuotientOperator(Operator):
         self, points: Rows, base: Operator, members: Array, starts: Array, takes_new_points: bool
     ) -> None:
         super().__init__(points)
-        self._base, self.unit, self._takes_new_points = base, base.unit, takes_new_points
+        self._base, self.unit = base, base.unit
+        self._takes_new_points = takes_new_points
         self._members, self._starts = members, starts
         self._sizes = np.diff(starts, append=len(members))
         self._is_hub = (self._sizes > 1) | (not base.obeys_triangle)
@@ -70,12 +71,13 @@ class QuotientOperator(Operator):
 
     def _step_from(self, hub: int) -> Array:
         """The least distance from a point of the hub to one of each class."""
-        base, members = self._base, self._members[self._starts[hub] :][: self._sizes[hub]]
+        base = self._base
+        members = self._members[self._starts[hub] :][: self._sizes[hub]]
         if len(members) < _FEWEST_FOR_SEARCH:
-            gaps = base.block(members, base.indices).min(axis=0)
+            to_hub = base.block(members, base.indices).min(axis=0)
         else:
-            gaps = distances_to_set(base, base.indices, members)
-        return np.minimum.reduceat(gaps[self._members], self._starts)
+            to_hub = distances_to_set(base, base.indices, members)
+        return np.minimum.reduceat(to_hub[self._members], self._starts)
 
     @cached_property
     def _from_hubs(self) -> Array:
@@ -90,12 +92,14 @@ class QuotientOperator(Operator):
 
     def _finished(self, to_hubs: Array, direct: Array, cols: Array) -> Array:
         """The distances to `cols`, from those to all hubs and the single steps to the `cols` that are not hubs."""
-        out, is_hub = np.empty((len(to_hubs), len(cols))), self._is_hub[cols]
+        out = np.empty((len(to_hubs), len(cols)))
+        is_hub = self._is_hub[cols]
         out[:, is_hub] = to_hubs[:, np.searchsorted(self._hubs, cols[is_hub])]
         out[:, ~is_hub] = relax(direct, to_hubs, self._from_hubs[:, cols[~is_hub]])
         return out
 
     def _lone_points(self, cols: Array) -> Array:
+        """The one point of each class in `cols` that is not a hub."""
         return self._members[self._starts[cols[~self._is_hub[cols]]]]
 
     def block(self, rows: Array, cols: Array) -> Array:
@@ -106,8 +110,10 @@ class QuotientOperator(Operator):
     def block_to(self, new_points: Rows, cols: Array) -> Array:
         if not self._takes_new_points:
             return super().block_to(new_points, cols)
-        in_hubs, sizes = self._members[self._is_hub.repeat(self._sizes)], self._sizes[self._hubs]
-        targets, among = np.append(in_hubs, self._lone_points(cols)), self._from_hubs[:, self._hubs]
+        in_hubs = self._members[self._is_hub.repeat(self._sizes)]
+        sizes = self._sizes[self._hubs]
+        targets = np.append(in_hubs, self._lone_points(cols))
+        among = self._from_hubs[:, self._hubs]
 
         def strip(rows: slice) -> Array:
             to_members, direct = np.hsplit(self._base.block_to(new_points[rows], targets), [len(in_hubs)])

@@ -12,6 +12,9 @@ from mmspace.metrics.points.sample import Nodes
 from mmspace.metrics.queries.sets import ambient_of
 
 _NEGLIGIBLE = 1e-12
+"""A strip leaves out the nodes whose kernel values are all under this share of the largest."""
+_LEAST_EXPONENT = -100
+"""The Gaussian's exponents are raised to at least this."""
 
 
 class Affinity(Protocol):
@@ -19,7 +22,7 @@ class Affinity(Protocol):
     """A lower bound on the spectrum of the normalised kernel."""
 
     def strip(self, rows: slice) -> tuple[Array, Array]:
-        """The nodes that matter to these, and the (those, these) kernel values."""
+        """The nodes where the kernel from `rows` is not negligible, and its values, of shape (nodes, rows)."""
 
     def rows(self, new_points: Array) -> tuple[Array, Array]:
         """The kernel from new points to all nodes, as ``values * exp(log_scale)[:, None]``."""
@@ -40,17 +43,18 @@ class GaussianAffinity:
         return distances
 
     def strip(self, rows: slice) -> tuple[Array, Array]:
-        finder, reach = self._finder, self._sigma * math.sqrt(-2 * math.log(_NEGLIGIBLE))
+        finder = self._finder
+        reach = self._sigma * math.sqrt(-2 * math.log(_NEGLIGIBLE))
         near = finder.around(finder.members[rows], reach)
         distances = finder.measure(finder.members[rows], finder.members[near])
         kept = distances.min(axis=0) < reach
         exponents = self._exponents(distances.T[kept])
-        return near[kept], np.exp(np.maximum(exponents, -100, out=exponents), out=exponents)
+        return near[kept], np.exp(np.maximum(exponents, _LEAST_EXPONENT, out=exponents), out=exponents)
 
     def rows(self, new_points: Array) -> tuple[Array, Array]:
         exponents = self._exponents(self._finder.measure(new_points, self._finder.members))
         top = exponents.max(axis=1)
-        return np.exp(np.maximum(exponents - top[:, None], -100)), top
+        return np.exp(np.maximum(exponents - top[:, None], _LEAST_EXPONENT)), top
 
 
 class KernelAffinity:

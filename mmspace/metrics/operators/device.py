@@ -17,15 +17,16 @@ class DeviceBlocks:
     """
 
     def __init__(self, operator: Operator) -> None:
-        self._operator, ambient = operator, ambient_of(operator)
-        self._kernel = ambient and ambient.kernel
+        self._operator = operator
+        ambient = ambient_of(operator)
+        self._kernel = ambient.kernel if ambient else None
         self._points = None
         if ambient and isinstance(self._kernel, RadialKernel | None):
             self._exponent = -ambient.exponent
             self._points = np.ldexp(place(operator.points, True), self._exponent)
 
     def __call__(self, queries: Array, cols: Array) -> Array:
-        """As `measure`."""
+        """The distances from `queries`, which are indices or new points, to the points at `cols`."""
         if self._points is None:
             return place(np.asarray(measure(self._operator, to_host(queries), cols), dtype=np.float64), True)
         queries, targets = place(queries, True), self._points[place(cols, True)]

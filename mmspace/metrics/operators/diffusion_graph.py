@@ -41,11 +41,16 @@ class _Regime(NamedTuple):
 
 
 NEIGHBOURS = 20
+"""The default number of neighbours, on a sample that is neither small nor large."""
 # On a curve the density is mostly chance. On a surface its valleys part clusters, and the points that stray into them
 # must carry little. In many dimensions it cannot be told at all.
 _REGIMES = _Regime(1.2, 64, 1.5, 0), _Regime(2.75, 40, 0.8, 4), _Regime(math.inf, NEIGHBOURS, 1.5, 0)
-_NEAR_RANK, _RANK_OFFSET = 5, 2
+_NEAR_RANK = 5
+"""The least rank of the neighbour whose distance sets a point's width."""
+_RANK_OFFSET = 2
+"""The weight of the r-th neighbour is divided by r plus this."""
 _NEGLIGIBLE = 1e-8
+"""Smaller weights are dropped."""
 _LEAST_RATIO = 0.25
 """Shyness stops at this ratio, which keeps the degrees within a few decades of each other."""
 
@@ -56,8 +61,11 @@ _BOTTLENECK = 6.0
 _SHAPE_DECAY, _CLUSTER_DECAY = 0.4, 1.25
 """At the default time, the slowest motion within clusters has decayed by exp(-this); the second is for `n_clusters`."""
 _MOST_DECAY = 6.0
+"""A wide bottleneck raises `_CLUSTER_DECAY` up to this."""
 SPARE_COMPONENTS = 8
+"""The eigenvectors that are kept beyond `n_clusters`."""
 _INTERPOLATED = 5
+"""A new point is interpolated among this many of its nearest."""
 
 
 class GraphDiffusion(DiffusionOperator):
@@ -72,9 +80,12 @@ class GraphDiffusion(DiffusionOperator):
         usual = metric.n_clusters + SPARE_COMPONENTS if metric.n_clusters else MOST_AUTOMATIC
         values, vectors = _eigenpairs(weights, usual, is_automatic=not metric.n_clusters)
         t = _default_time(values, metric.n_clusters) if metric.t is None else metric.t
-        wanted = metric.n_components or (
-            usual if metric.n_clusters else automatic_count(values, t, max(len(values) - 2, MOST_AUTOMATIC))
-        )
+        if metric.n_components:
+            wanted = metric.n_components
+        elif metric.n_clusters:
+            wanted = usual
+        else:
+            wanted = automatic_count(values, t, max(len(values) - 2, MOST_AUTOMATIC))
         if wanted >= len(values) and len(values) < len(vectors):
             values, vectors = _eigenpairs(weights, wanted, is_automatic=False)
         kept = whole_eigenspaces(values, wanted, t)
@@ -82,7 +93,8 @@ class GraphDiffusion(DiffusionOperator):
         place = partial(_interpolate, skeleton.finder, on_skeleton)
         coordinates = np.empty((len(finder), kept))
         coordinates[skeleton.kept] = on_skeleton
-        if len(replicates := np.delete(np.arange(len(finder)), skeleton.kept)):
+        replicates = np.delete(np.arange(len(finder)), skeleton.kept)
+        if len(replicates):
             coordinates[replicates] = place(finder.members[replicates])
         return Solution(
             self._space(coordinates), place, replace(metric, t=t, n_components=wanted, n_neighbors=k)

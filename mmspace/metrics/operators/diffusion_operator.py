@@ -25,7 +25,13 @@ if TYPE_CHECKING:
     from mmspace.metrics.diffusion import Diffusion
 
 REPEATED = 1e-10
+"""Eigenvalues that differ by less than this count as equal."""
 MOST_AUTOMATIC = 32
+"""About the most eigenvectors that are kept by default."""
+_ZERO = 1e-14
+"""An eigenvalue of smaller size is set to 0."""
+_LEAST_DIVISOR = 1e-12
+"""Nystrom's formula skips eigenvalues of smaller size, since dividing by them would only magnify rounding."""
 _WEIGHTLESS = 0.01
 """An eigenvector is left out if its weight is under this share of the second's."""
 _LIGHT = 1e-8
@@ -85,8 +91,10 @@ class DiffusionOperator(Operator, ABC):
         return self._solution.space.coordinates()
 
     def block_to(self, new_points: Rows, cols: Array) -> Array:
-        space, known = self._solution.space, find_rows(self.points, new_points)
-        placed, unknown = space.points[known], np.flatnonzero(known < 0)
+        space = self._solution.space
+        known = find_rows(self.points, new_points)
+        placed = space.points[known]
+        unknown = np.flatnonzero(known < 0)
         if len(unknown):
             placed[unknown] = self._finished(self._solution.place(new_points[unknown]))
         return space.block_to(placed, cols)
@@ -94,9 +102,8 @@ class DiffusionOperator(Operator, ABC):
     def nearest(self, centers: Array, new_points: Rows | None = None) -> tuple[Array, Array]:
         if new_points is None:
             return super().nearest(centers)
-        pieces = row_spans(
-            len(new_points), len(centers), 2**24
-        )  # Each piece is a search of the whole sample.
+        # Each piece is a search of the whole sample.
+        pieces = row_spans(len(new_points), len(centers), 2**24)
         labels, distances = zip(*(first_least(self.block_to(new_points[piece], centers)) for piece in pieces))
         return np.concatenate(labels), np.concatenate(distances)
 
@@ -106,11 +113,11 @@ class KernelDiffusion(DiffusionOperator):
 
     def __init__(self, nodes: Nodes, affinity: Affinity, metric: "Diffusion") -> None:
         super().__init__(nodes, metric)
-        self._affinity, self._t = affinity, 1 if metric.t is None else metric.t
+        self._affinity = affinity
+        self._t = 1 if metric.t is None else metric.t
         shares = as_weights("masses", metric.masses, len(self))
-        self._masses = np.bincount(
-            nodes.of_point, None if metric.masses is None else len(self) * shares
-        ).astype(float)
+        counts = None if metric.masses is None else len(self) * shares
+        self._masses = np.bincount(nodes.of_point, counts).astype(float)
         self._degree_power = 1.0 if metric.normalization == "random_walk" else 0.5
 
     def _solve(self) -> Solution:
@@ -129,22 +136,20 @@ class KernelDiffusion(DiffusionOperator):
                 f"The kernel is not positive definite: it has the eigenvalue {values[-1]:.3g}, of which t={t} is no "
                 f"real power. Use a whole t, or n_components={(values > -REPEATED).sum()}."
             )
-        values[np.abs(values) < 1e-14] = 0
+        values[np.abs(values) < _ZERO] = 0
         values = np.clip(values, -1 if t % 1 == 0 else 0, 1)
         phi = vectors / np.sqrt(np.where(light, 1, masses))[:, None]
         coordinates = phi * values**t * gains(self._metric, masses, degrees)[:, None]
         # Nystrom: coordinates = eta @ extension / degree^power on the sample, and by definition off it.
         gain = math.sqrt(masses @ degrees if self._metric.normalization == "random_walk" else len(self))
-        stable = np.abs(values) > 1e-12  # Dividing by less would only magnify rounding.
+        stable = np.abs(values) > _LEAST_DIVISOR
         extension = vectors * np.sqrt(masses / degrees)[:, None]
         extension *= gain * np.power(values, t - 1, out=np.zeros_like(values), where=stable)
         place = partial(self._extend, extension)
         if light.any():
             coordinates[light] = place(self.points[self._nodes.finder.members[light]])
-        count, normalization = (
-            self._metric.n_components or len(values),
-            self._metric.normalization or "symmetric",
-        )
+        count = self._metric.n_components or len(values)
+        normalization = self._metric.normalization or "symmetric"
         metric = replace(self._metric, t=t, n_components=count, normalization=normalization)
         return Solution(self._space(coordinates), place, metric)
 
@@ -191,7 +196,7 @@ def whole_eigenspaces(values: Array, count: int, t: float) -> int:
 
 
 def automatic_count(values: Array, t: float, most: int = MOST_AUTOMATIC) -> int:
-    """Those that weigh in the distance. Where they are more than `most`, the cut falls at a wide gap."""
+    """How many eigenvectors weigh in the distance. If more than `most` do, the cut falls at a wide spectral gap."""
     if len(values) < 3:
         return len(values)
     count = max(int((values >= values[1] * _WEIGHTLESS ** (1 / max(t, 1))).sum()), 2)

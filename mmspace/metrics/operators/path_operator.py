@@ -37,7 +37,8 @@ class PathOperator(Operator):
         power: float = 1.0,
     ) -> None:
         super().__init__(points)
-        self.paths, self.nodes, self.unit, self.link, self.power = Paths(graph), nodes, unit, link, power
+        self.paths, self.nodes, self.link = Paths(graph), nodes, link
+        self.unit, self.power = unit, power
 
     def _powered(self, lengths: Array) -> Array:
         if self.power != 1:
@@ -90,9 +91,8 @@ class PathOperator(Operator):
     def _find_copies(self) -> Merged:
         graph, classes = self.paths.graph, self.nodes
         if (zero := graph.lengths == 0).any():
-            classes = components(
-                undirected(graph.size, graph.owners[zero], graph.targets[zero], graph.lengths[zero])
-            )[1][classes]
+            zero_edges = undirected(graph.size, graph.owners[zero], graph.targets[zero], graph.lengths[zero])
+            classes = components(zero_edges)[1][classes]
         return regrouped(classes, self._own_order())
 
     def form(self) -> GraphForm:

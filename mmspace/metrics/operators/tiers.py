@@ -16,7 +16,9 @@ from mmspace.metrics.operators.path_operator import PathOperator
 from mmspace.paths.graph import Links
 
 _DECADES = 250
+"""The powers of ten that the powered lengths of one tier span."""
 CAP = 1e290
+"""The largest powered length of an edge."""
 
 
 def powered(links: Links, scale: float, alpha: float) -> Links:
@@ -48,16 +50,22 @@ class Tiers(Operator):
         self, tiers: list[PathOperator], scales: list[float], alpha: float, power: float, unit: Unit
     ) -> None:
         super().__init__(tiers[0].points)
-        self._tiers, self._scales, self._alpha, self._power, self.unit = tiers, scales, alpha, power, unit
+        self._tiers, self._scales, self._alpha = tiers, scales, alpha
+        self.unit, self._power = unit, power
+
+    @property
+    def _floor(self) -> float:
+        """A tier's rooted distances below this are read from a finer tier."""
+        return 10 ** (-(_DECADES + 10) / self._alpha)
 
     def _read(self, ask: Callable[[PathOperator], Array]) -> Array:
-        out, floor = ask(self._tiers[0]), 10 ** (-(_DECADES + 10) / self._alpha)
-        unsure = out < floor
+        out = ask(self._tiers[0])
+        unsure = out < self._floor
         for tier, scale in zip(self._tiers[1:], self._scales[1:]):
             finer = ask(tier)
             unsure &= finer < (CAP / 2) ** (1 / self._alpha)
             out[unsure] = finer[unsure] * (scale / self._scales[0])
-            unsure &= finer < floor
+            unsure &= finer < self._floor
         with np.errstate(under="ignore"):
             return np.where(out > 0, np.maximum(out**self._power, math.ulp(0)), 0)
 
@@ -80,7 +88,5 @@ class Tiers(Operator):
 
     def geodesic(self, i: int, j: int) -> tuple[Array, Array]:
         ends = np.array([i]), np.array([j])
-        fitting = (
-            tier for tier in self._tiers if tier.block(*ends)[0, 0] >= 10 ** (-(_DECADES + 10) / self._alpha)
-        )
+        fitting = (tier for tier in self._tiers if tier.block(*ends)[0, 0] >= self._floor)
         return next(fitting, self._tiers[-1]).geodesic(i, j)

@@ -54,9 +54,9 @@ class Distinct(NamedTuple):
     """The points that are left when copies are merged, in an order that does not depend on theirs."""
 
     points: Array
-    """The lowest index of each."""
+    """The lowest index in each group of copies."""
     positions: Array
-    """Which of them each of the operator's points is, or -1 if it was left out."""
+    """For each of the operator's points, the position of its group in `points`, or -1 if it was left out."""
     masses: Array
 
     @classmethod
@@ -69,11 +69,12 @@ class Distinct(NamedTuple):
             return cls(merged.first, merged.inverse, merged.total(weights))
         kept = operator.indices if massless else np.flatnonzero(weights)
         rows = merged.inverse[:, None] if tags is None else np.column_stack([merged.inverse, tags])
-        merged, positions = merge_copies(rows[kept]), np.full(len(weights), -1)
+        merged = merge_copies(rows[kept])
+        positions = np.full(len(weights), -1)
         positions[kept] = merged.inverse
         return cls(kept[merged.first], positions, merged.total(weights[kept]))
 
 
 def own_order(operator: "Operator") -> Array:
-    """The points in an order that does not depend on the given one, but among copies and symmetric points."""
+    """The points in an order that does not depend on the given one, except among copies and symmetric points."""
     return np.argsort(operator.copies().inverse, kind="stable")

@@ -69,17 +69,21 @@ def from_masses(name: str, rows: Any, size: int) -> Items:
             f"{name} must have a row a measure, and a column for each of the ground's {size} points; got "
             f"shape {matrix.shape}."
         )
-    if len(bad := np.flatnonzero(matrix.data < 0)):
+    bad = np.flatnonzero(matrix.data < 0)
+    if len(bad):
         row = np.searchsorted(matrix.indptr, bad[0], side="right") - 1
         raise ValueError(
             f"{name} must hold masses, finite and not negative, but row {row}, column "
             f"{matrix.indices[bad[0]]} is {matrix.data[bad[0]]}."
         )
-    if not (sizes := np.diff(matrix.indptr)).all():
+    starts, sizes = matrix.indptr[:-1], np.diff(matrix.indptr)
+    if not sizes.all():
         raise ValueError(f"{name} must hold measures, but row {sizes.argmin()} has no mass. Drop it.")
-    if not len(starts := matrix.indptr[:-1]):
+    if not len(starts):
         return as_items([])
-    masses = np.ldexp(matrix.data, -np.frexp(np.maximum.reduceat(matrix.data, starts))[1].repeat(sizes))
+    # Scaling each row by a power of two keeps its sum in range.
+    exponents = np.frexp(np.maximum.reduceat(matrix.data, starts))[1]
+    masses = np.ldexp(matrix.data, -exponents.repeat(sizes))
     masses /= np.add.reduceat(masses, starts).repeat(sizes)
     parts = matrix.indices.astype(np.int64), masses, matrix.data
     return as_items(map(Measure, *(np.split(part, starts[1:]) for part in parts)))
@@ -109,9 +113,8 @@ class Masses(Reader):
             )
         labels = self.ground.reader.labels
         if labels and hasattr(data, "columns") and set(data.columns) == set(self.ground.nodes):
-            return from_masses(
-                name, as_new_points(name, by_label(name, data.T, self.ground.nodes, named=True).T, size), size
-            )
+            ordered = by_label(name, data.T, self.ground.nodes, named=True).T
+            return from_masses(name, as_new_points(name, ordered, size), size)
         if np.shape(data)[1:] not in ((), (size,)):
             return from_masses(name, as_floats(name, data), size)  # This says what the columns should be.
         return from_masses(name, as_new_points(name, data, size, self.columns), size)
@@ -120,7 +123,8 @@ class Masses(Reader):
         return isinstance(data, list | tuple | np.ndarray) and np.ndim(data[0] if len(data) else 0) == 2
 
     def _samples(self, samples: list[Rows], name: str) -> Items:
-        if not all(sizes := [len(sample) for sample in samples]):
+        sizes = [len(sample) for sample in samples]
+        if not all(sizes):
             raise ValueError(f"{name}[{sizes.index(0)}] has no points; give at least one.")
         evenly = (np.full(size, 1 / size) for size in sizes)
         return as_items(OutsideMeasure(sample, masses, masses) for sample, masses in zip(samples, evenly))
@@ -150,7 +154,8 @@ class Samples(Masses):
         return True
 
     def _samples(self, samples: list[Rows], name: str) -> Items:
-        outside, ground = super()._samples(samples, name), self.ground.operator
+        outside = super()._samples(samples, name)
+        ground = self.ground.operator
         if not (self.quantized and samples):
             return outside
         labels = ground.nearest(ground.indices, joined(samples))[0]

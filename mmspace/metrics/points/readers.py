@@ -139,7 +139,8 @@ def read_dense(name: str, data: Any) -> tuple[Reader, Rows]:
 
 def read_vectors(name: str, data: Any) -> tuple[Reader, Rows]:
     """As `read_dense`, but sparse rows stay sparse."""
-    if not sparse.issparse(data := plain(data)) or data.ndim != 2:
+    data = plain(data)
+    if not sparse.issparse(data) or data.ndim != 2:
         return read_dense(name, data)
     if data.shape[0] * data.shape[1] <= max(_SMALL, 3 * data.nnz):
         return Coordinates(data.shape[1], shown_sparse=True), read_dense(name, data)[1]
@@ -148,9 +149,11 @@ def read_vectors(name: str, data: Any) -> tuple[Reader, Rows]:
 
 def read_anything(name: str, data: Any) -> tuple[Reader, Rows]:
     """Rows of numbers are coordinates. Anything else is a list of objects."""
-    if is_table(data := plain(data)):
+    data = plain(data)
+    if is_table(data):
         return read_vectors(name, data)
-    if not len(points := Objects().read(name, data)):
+    points = Objects().read(name, data)
+    if not len(points):
         raise ValueError(f"{name} has no rows; give at least one.")
     return Objects(), points
 

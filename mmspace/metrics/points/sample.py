@@ -14,6 +14,7 @@ from mmspace.neighbours.kdtree import Tree, build_tree
 from mmspace.paths.graph import Links
 
 _POLES = 6
+"""Under a base that has no k-d tree, the nodes are ordered by their distances to this many far-apart points."""
 
 
 @dataclass(frozen=True, eq=False)

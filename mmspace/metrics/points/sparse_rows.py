@@ -14,6 +14,7 @@ from mmspace._runtime.numerics.rows import Items, Merged, merge_copies
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
+from mmspace.kernels.squared import CANCELLED
 from mmspace.metrics.base import Operator
 
 NAMES = "euclidean", "sqeuclidean", "cosine", "cityblock", "jaccard"
@@ -62,7 +63,7 @@ def _sums(
         for j in range(len(row)):
             row[j] += own + sizes[j]
         for j in range(len(row)):
-            if row[j] < 2e-3 * own:  # Cancellation has taken three digits or more.
+            if row[j] < CANCELLED * own:
                 row[j] = _directly(x, i, y, j, squared)
 
 
@@ -71,9 +72,10 @@ class SparseOperator(Operator):
 
     def __init__(self, points: Items, name: str) -> None:
         super().__init__(points)
-        self._name, self.obeys_triangle = name, name in ("euclidean", "cityblock", "jaccard")
+        self._name = name
+        self.obeys_triangle = name in ("euclidean", "cityblock", "jaccard")
         has_unit = name not in ("cosine", "jaccard")
-        self._exponent = int(np.frexp(np.abs(points.items.data).max(initial=0))[1]) * has_unit
+        self._exponent = int(np.frexp(np.abs(points.items.data).max(initial=0))[1]) if has_unit else 0
         self.unit = Unit(exponent=self._exponent * (2 if name == "sqeuclidean" else 1))
         self._rows = self._prepared(points.items)
 
@@ -100,15 +102,17 @@ class SparseOperator(Operator):
 
     def _between(self, rows: sparse.csr_array, cols: Array) -> Array:
         whole = len(cols) == len(self) and np.array_equal(cols, self.indices)
-        x, targets = _Compressed.of(rows), self._everything if whole else self._indexed(self._rows[cols])
+        x = _Compressed.of(rows)
+        y, columns, sizes = self._everything if whole else self._indexed(self._rows[cols])
         out = np.empty((rows.shape[0], len(cols)))
 
         def fill(piece: slice) -> None:
-            _sums(x, piece.start, *targets, self._name != "cityblock", block := out[piece])
+            block = out[piece]
+            _sums(x, piece.start, y, columns, sizes, self._name != "cityblock", block)
             if self._name == "euclidean":
                 np.sqrt(block, out=block)
             elif self._name == "jaccard":  # The sum counts the columns that only one of the two rows has.
-                block /= np.maximum((np.diff(x.starts)[piece, None] + targets[2] + block) / 2, 1)
+                block /= np.maximum((np.diff(x.starts)[piece, None] + sizes + block) / 2, 1)
 
         parallel_map(fill, row_spans(*out.shape))
         return out

@@ -11,6 +11,13 @@ from mmspace._runtime.threads import serial_blas
 from mmspace._runtime.types import TIE, Array
 
 N_LANDMARKS = 256
+"""The most landmarks of an embedding."""
+_ROUNDING = 1e-9
+"""The landmarks are Euclidean if no eigenvalue is negative by more than this share of the largest."""
+_REPEATED = 1e-6
+"""Eigenvalues that differ by less than this share count as one."""
+_LEAST_SHARE = 0.1
+"""An embedding merges two landmarks if it keeps less than this share of their distance."""
 _COINCIDENT, _SEPARATION = 1e-11, 0.05
 """As shares of an embedding's size: how near two points fall together, and how far such points are spread."""
 
@@ -64,7 +71,7 @@ def embed(block: Callable[[Array, Array], Array], copies: Merged) -> Embedding:
 
 
 def separated(embedding: Embedding, copies: Merged) -> Embedding:
-    """With one more axis, if points that are not copies have fallen together, as the leaves of a star do.
+    """The embedding with one more axis, if points that are not copies have fallen together, as the leaves of a star do.
 
     Of those, the lowest index stays where it was. New points have 0 on that axis.
     """
@@ -76,7 +83,8 @@ def separated(embedding: Embedding, copies: Merged) -> Embedding:
         return embedding
     groups = np.cumsum([0, *~together])
     order = order[np.lexsort((copies.first[order], groups))]
-    ranks, offsets = np.arange(len(groups)) - np.searchsorted(groups, groups), np.empty(len(groups))
+    ranks = np.arange(len(groups)) - np.searchsorted(groups, groups)
+    offsets = np.empty(len(groups))
     offsets[order] = _SEPARATION * (size or 1) * ranks / np.bincount(groups)[groups]
     coordinates = np.column_stack([embedding.coordinates, offsets[copies.inverse]])
     return replace(
@@ -87,14 +95,14 @@ def separated(embedding: Embedding, copies: Merged) -> Embedding:
 def _useful_rank(values: Array, vectors: Array, distances: Array) -> int:
     """The number of axes with least stress, among cuts that split no eigenspace and merge no landmarks."""
     positive = int((values > TIE * values[0]).sum())
-    if values[-1] >= -1e-9 * values[0]:
+    if values[-1] >= -_ROUNDING * values[0]:
         return positive
     squares = np.zeros_like(distances)
     best, least = positive, np.inf
     for k in range(positive):
         squares += values[k] * (vectors[:, k, None] - vectors[:, k]) ** 2
         embedded = np.sqrt(squares)
-        if values[k + 1] < values[k] * (1 - 1e-6) and (embedded >= 0.1 * distances).all():
+        if values[k + 1] < values[k] * (1 - _REPEATED) and (embedded >= _LEAST_SHARE * distances).all():
             stress = ((embedded - distances) ** 2).sum()
             if stress >= least:
                 break

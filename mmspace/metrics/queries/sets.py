@@ -21,6 +21,12 @@ from mmspace.neighbours.products import ProductFinder
 
 _FEW = 256
 """Among so few points, looking at every pair is quicker than ruling pairs out."""
+_EARLY_BREAK_FROM = 64
+"""From this many Euclidean targets, `farthest` searches them with an early break."""
+_BOUNDING_ROWS = 64
+"""The most rows that `diameter` reads to rule points out, before it measures among the rest."""
+_MOST_TASKS = 64
+"""The most tasks into which `spread_block` cuts a block."""
 
 
 def ambient_of(operator: Operator) -> Ambient | None:
@@ -64,7 +70,7 @@ def distances_to_set(operator: Operator, S: Array, T: Array) -> Array:
 
 def farthest(operator: Operator, S: Array, T: Array) -> float:
     """The farthest that a point of S lies from the set T."""
-    if len(T) >= 64 and (form := _flat(operator, BLAS_DIM)):
+    if len(T) >= _EARLY_BREAK_FROM and (form := _flat(operator, BLAS_DIM)):
         return farthest_from_set(*(_in_unit(operator.points, form.exponent, points) for points in (S, T)))
     return float(distances_to_set(operator, S, T).max())
 
@@ -98,7 +104,7 @@ def _largest_among(operator: Operator, kept: Array) -> float:
 
 @remembered
 def diameter(operator: Operator) -> float:
-    """By the bounds of Takes and Kosters (2011), where the triangle inequality is known."""
+    """The largest distance. Under the triangle inequality, the bounds of Takes and Kosters (2011) rule points out."""
     if isinstance(operator, View) and operator.whole:
         return diameter(operator.parent)
     n = len(operator)
@@ -107,15 +113,18 @@ def diameter(operator: Operator) -> float:
     # Each row bounds every eccentricity from both sides. Alternate between a point that may be extreme and a central
     # one, whose row rules out many others.
     lower, upper = np.zeros(n), np.full(n, np.inf)
-    best, unread = 0.0, np.ones(n, dtype=bool)
-    for turn in range(64):
+    unread = np.ones(n, dtype=bool)
+    best = 0.0
+    for turn in range(_BOUNDING_ROWS):
         if not (upper > best).any():
             break
         source = np.where(unread, lower, np.inf).argmin() if turn % 2 else upper.argmax()
         row = operator.block(np.array([source]), operator.indices)[0]
-        reach, unread[source] = row.max(), False
-        best = max(best, reach)
-        lower, upper = np.maximum(lower, np.maximum(row, reach - row)), np.minimum(upper, reach + row)
+        unread[source] = False
+        eccentricity = row.max()
+        best = max(best, eccentricity)
+        lower = np.maximum(lower, np.maximum(row, eccentricity - row))
+        upper = np.minimum(upper, eccentricity + row)
     return max(float(best), _largest_among(operator, np.flatnonzero(upper > best)))
 
 
@@ -125,12 +134,14 @@ def strips(n_rows: int, n_cols: int) -> int:
 
 
 def spread_block(operator: Operator, rows: Rows, cols: Array, executor: Executor) -> Array:
-    """`block`, as up to 64 tasks. Of a symmetric one, only half is computed."""
-    half, out = np.array_equal(rows, cols), np.zeros((len(rows), len(cols)))
-    pieces = {f"rows {s.start} to {s.stop - 1}": s for s in spans(len(rows), -(-len(rows) // 64))}
-    tasks = {name: (rows[s], cols[s.start * half :]) for name, s in pieces.items()}
+    """`operator.block`, as tasks of an executor. Of a symmetric block, only half is computed."""
+    is_symmetric = np.array_equal(rows, cols)
+    out = np.zeros((len(rows), len(cols)))
+    pieces = {f"rows {s.start} to {s.stop - 1}": s for s in spans(len(rows), -(-len(rows) // _MOST_TASKS))}
+    first_col = {name: s.start if is_symmetric else 0 for name, s in pieces.items()}
+    tasks = {name: (rows[s], cols[first_col[name] :]) for name, s in pieces.items()}
     for name, block in run_tasks(operator.block, tasks, executor, "distances", None).items():
-        out[pieces[name], pieces[name].start * half :] = block
-    if half:
+        out[pieces[name], first_col[name] :] = block
+    if is_symmetric:
         np.copyto(out, out.T, where=np.tri(len(out), k=-1, dtype=bool))
     return out

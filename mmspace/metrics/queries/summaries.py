@@ -14,6 +14,7 @@ _MOST_CHECKED = 2000
 """On more points, a metric that is known to obey the triangle inequality is not put to the test."""
 
 _ROWS = 128
+"""The rows that `triangle_defect` tests at a time."""
 
 
 class TriangleDefect(NamedTuple):
@@ -61,7 +62,7 @@ def mean_distance(operator: Operator, weights: Array) -> float:
 
 
 def triangle_defect(operator: Operator) -> TriangleDefect:
-    """Each distance against the shortest way round by one other point."""
+    """Compare each distance with the shortest detour through one other point, and return the worst excess."""
     worst = TriangleDefect(0.0, (0, 0, 0))
     if operator.obeys_triangle and len(operator) > _MOST_CHECKED:
         return worst

@@ -1,1 +1,1 @@
-"""Neighbour graphs, and the shortest-path engine behind every graph metric."""
+"""Graphs in compressed rows, and the shortest-path engine behind every graph metric."""

@@ -24,12 +24,17 @@ from mmspace.paths.engine import Paths
 from mmspace.paths.graph import Links, undirected, with_edges
 
 _MARGIN = 1e-13
+"""The relative allowance for rounding, when an edge is compared with a detour."""
 _BYTES_A_LINK = 64
+"""The memory that is reserved for each link."""
 _MOST_EDGES = 5e7
 """With more, each row of distances takes a good part of a second."""
 INSTEAD = 20
 """The neighbours that are advised where the exact graph is out of reach."""
-_PROBED_FROM, _PROBES, _PROBED_DETOURS = 4000, 192, 96
+_PROBED_FROM = 4000
+"""Beyond this many points, the number of edges is estimated before the graph is built."""
+_PROBES, _PROBED_DETOURS = 192, 96
+"""The estimate tests the pairs among this many points, for detours through this many neighbours of each."""
 
 
 # Put i at the origin. Let s = |j|^2, h = alpha / 2, and t = s - |j - z|^2 = 2 j.z - |z|^2, which is linear
@@ -64,7 +69,7 @@ def _ruled_out(low: Array, high: Array, h: float, kept: Array, count: int) -> bo
 
 
 @formula
-def _gap(tree: Tree, node: int, origin: Array) -> float:
+def _square_to_box(tree: Tree, node: int, origin: Array) -> float:
     total = 0.0
     for k in range(len(origin)):
         total += max(tree.low[node, k] - origin[k], origin[k] - tree.high[node, k], 0.0) ** 2
@@ -94,7 +99,9 @@ def _survivors(
     tree: Tree, origin: Array, h: float, kept: Array, indices: Array, stack: Array, box: Array
 ) -> int:
     """Gather the points to which no detour was found, nearer boxes first."""
-    low, high, count, depth, stack[0] = box[0], box[1], 0, 1, 0
+    low, high = box[0], box[1]
+    count = 0
+    stack[0], depth = 0, 1
     while depth:
         depth -= 1
         node = stack[depth]
@@ -104,7 +111,7 @@ def _survivors(
             continue
         child = 2 * node + 1
         if child < len(tree.spans):
-            nearer = _gap(tree, child + 1, origin) < _gap(tree, child, origin)
+            nearer = _square_to_box(tree, child + 1, origin) < _square_to_box(tree, child, origin)
             stack[depth], stack[depth + 1] = child + 1 - nearer, child + nearer
             depth += 2
             continue
@@ -120,11 +127,9 @@ def _survivors(
 def _link(tree: Tree, origins: Array, h: float) -> tuple[Array, Array, Array]:
     n, dim = tree.points.shape
     kept, indices = np.empty((n, dim + 2)), np.empty(n, dtype=np.uint32)
-    stack, box, counts = (
-        np.empty(128, dtype=np.int64),
-        np.empty((2, dim)),
-        np.zeros(len(origins), dtype=np.int64),
-    )
+    stack = np.empty(128, dtype=np.int64)
+    box = np.empty((2, dim))
+    counts = np.zeros(len(origins), dtype=np.int64)
     targets, lengths, size = np.empty(0, dtype=np.uint32), np.empty(0), 0
     for i in range(len(origins)):
         count = _survivors(tree, origins[i], h, kept, indices, stack, box)
@@ -142,7 +147,8 @@ def _link(tree: Tree, origins: Array, h: float) -> tuple[Array, Array, Array]:
 def undetoured(tree: Tree, origins: Array, alpha: float) -> Links:
     """Links, with Euclidean lengths, from each origin to the tree's points that a shortest path may go to."""
     # A detour that wins at one exponent wins at all larger ones, and small powers cannot underflow.
-    h, found = min(alpha, 4.0) / 2, [0, 0]
+    h = min(alpha, 4.0) / 2
+    found = [0, 0]  # The origins and the links so far, from which the whole is estimated.
 
     def link(rows: slice) -> Links:
         links = Links.counted(*_link(tree, origins[rows], h))

@@ -1,4 +1,4 @@
-"""Dijkstra's search, on a four-way heap. Every search in the library is a call of `search`."""
+"""Dijkstra's algorithm, on a four-way heap."""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from mmspace._runtime.types import Array
 from mmspace.paths.graph import Links
 
 _ABSENT = np.uint32(2**32 - 1)
+"""The place of a node that is not in the heap."""
 
 
 class Workspace(NamedTuple):
@@ -59,12 +60,8 @@ def _drop_least(work: Workspace, size: int) -> None:
     while child < np.uint64(size):
         # Comparisons become arithmetic, since no branch predictor can guess the least child.
         a, b, c, d = keys[child], keys[child + one], keys[child + two], keys[child + two + one]
-        left, right, low, high = (
-            child + np.uint64(b < a),
-            child + two + np.uint64(d < c),
-            min(a, b),
-            min(c, d),
-        )
+        left, right = child + np.uint64(b < a), child + two + np.uint64(d < c)
+        low, high = min(a, b), min(c, d)
         child, least = left + (right - left) * np.uint64(high < low), min(low, high)
         if key <= least:
             break

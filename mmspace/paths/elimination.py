@@ -1,4 +1,4 @@
-"""Vertex elimination, which prepares a graph for many searches.
+"""A contraction hierarchy, built by vertex elimination, which prepares a graph for many searches.
 
 Nodes are removed in order of least degree, and shortcuts among their neighbours keep all other distances.
 Every shortest path then climbs to later nodes, crosses the *core* that is left, and descends. On surfaces the
@@ -15,8 +15,13 @@ from mmspace._runtime.types import Array
 from mmspace.paths.graph import Links
 
 _FILL, _PEAK = 1.2, 2.5
+"""As multiples of the graph's links: the live links at which elimination stops early, and at which it gives up."""
+_DENSE_DEGREE = 256
+"""From this mean degree, no node is eliminated."""
 _WORK_PER_CALL = 10**8
+"""About the links that one call of `_eliminate` touches before it returns."""
 _FREE, _DONE, _LIVE, _LOWEST = range(4)
+"""The counters: the pool's first free entry, the nodes eliminated, the links left, and the lowest bucket to look in."""
 
 
 class Hierarchy(NamedTuple):
@@ -146,20 +151,20 @@ def _gather(s: _State, nodes: Array, names: Array) -> Links:
 
 def eliminate(graph: Links) -> Hierarchy:
     n, edges, degrees = graph.size, len(graph.targets), np.diff(graph.starts)
-    buckets, counters = np.arange(2 * n + 1), np.array([edges, 0, edges, 0])
-    pool = graph.targets.copy(), graph.lengths.copy()
+    counters = np.array([edges, 0, edges, 0])
     s = _State(
-        graph.starts[:-1].copy(),
-        degrees,
-        degrees.copy(),
-        *pool,
-        buckets,
-        buckets.copy(),
-        np.arange(n),
-        counters,
+        starts=graph.starts[:-1].copy(),
+        degrees=degrees,
+        room=degrees.copy(),
+        targets=graph.targets.copy(),
+        lengths=graph.lengths.copy(),
+        following=np.arange(2 * n + 1),
+        preceding=np.arange(2 * n + 1),
+        order=np.arange(n),
+        counters=counters,
     )
     # A dense graph has few hops between any two nodes, and gains nothing.
-    s = _until(s, int(_FILL * edges) if edges < 256 * n else -1, fresh=True)
+    s = _until(s, int(_FILL * edges) if edges < _DENSE_DEGREE * n else -1, fresh=True)
     early = _hierarchy(s)
     if early.core in (0, n):
         return early

@@ -27,7 +27,7 @@ class Paths:
         return eliminate(self.graph)
 
     def sweeps_pay(self, n_searches: int) -> bool:
-        """Elimination costs about as much as this many single searches."""
+        """Whether so many single searches would cost more than elimination does."""
         return n_searches > WIDTH + math.isqrt(self.graph.size) // 2
 
     def each_sweep(self, sources: Links, use: Callable[[slice, Array], None]) -> None:
@@ -85,7 +85,8 @@ class Paths:
         if not self.sweeps_pay(len(nodes)):
             block = self.between(nodes, nodes)
             return np.minimum(block, block.T)
-        out, wanted = np.empty((len(nodes), len(nodes))), self.hierarchy.ranks[nodes].astype(np.uint32)
+        out = np.empty((len(nodes), len(nodes)))
+        wanted = self.hierarchy.ranks[nodes].astype(np.uint32)
 
         def write(rows: slice, table: Array) -> None:
             write_rows(table, wanted, rows.start, out, rows.start, rows.stop - rows.start)

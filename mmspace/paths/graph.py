@@ -69,7 +69,8 @@ def undirected(n: int, tails: Array, heads: Array, lengths: Array, *, mutual: bo
     With `mutual`, only edges that are listed twice are kept.
     """
     tails, heads = (np.ascontiguousarray(end, dtype=np.uint32) for end in (tails, heads))
-    return Links(*_compress(n, tails, heads, np.ascontiguousarray(lengths, dtype=np.float64), 1 + mutual))
+    needed = 2 if mutual else 1
+    return Links(*_compress(n, tails, heads, np.ascontiguousarray(lengths, dtype=np.float64), needed))
 
 
 @kernel
@@ -105,23 +106,23 @@ def _compress(n: int, tails: Array, heads: Array, given: Array, needed: int) -> 
 @kernel
 def _label(starts: Array, targets: Array) -> tuple[int, Array]:
     n = len(starts) - 1
-    labels, queue, count = np.full(n, -1), np.empty(n, dtype=np.int64), 0
+    labels, stack, count = np.full(n, -1), np.empty(n, dtype=np.int64), 0
     for root in range(n):
         if labels[root] < 0:
-            labels[root], queue[0], waiting = count, root, 1
+            labels[root], stack[0], waiting = count, root, 1
             while waiting:
                 waiting -= 1
-                u = queue[waiting]
+                u = stack[waiting]
                 for v in targets[starts[u] : starts[u + 1]]:
                     if labels[v] < 0:
-                        labels[v], queue[waiting] = count, v
+                        labels[v], stack[waiting] = count, v
                         waiting += 1
             count += 1
     return count, labels
 
 
 def components(graph: Links) -> tuple[int, Array]:
-    """The number of connected components, and each node's."""
+    """The number of connected components, and the component of each node."""
     return _label(graph.starts, graph.targets)
 
 

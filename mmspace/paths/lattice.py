@@ -14,6 +14,11 @@ from mmspace._runtime.types import Array
 from mmspace.paths.graph import Links, undirected
 
 _PIECE = 2**15
+"""The sites whose edges are drawn in one piece of work."""
+_BUCKETS_A_STEP = 6
+"""The buckets of a search that span the time of a typical step."""
+_FIRST_SITES = 4096
+"""About the number of sites in the first cube that is searched for a ball."""
 
 
 @formula
@@ -53,21 +58,17 @@ def _grow(times: Array, side: int, width: float, labels: Array) -> None:
     buckets of the given width, at a third of a heap's cost, and one that is reached sooner is visited again.
     """
     n, dim = times.shape
-    strides, last = side ** np.arange(dim - 1, -1, -1), 32 * side * dim
+    strides = side ** np.arange(dim - 1, -1, -1)
+    last = 32 * side * dim
     # Entries up to `last` head the buckets, and entry 0 doubles as the end of every list.
-    following, sites, keys = (
-        np.zeros(2 * last, dtype=np.int64),
-        np.empty(2 * last, dtype=np.int64),
-        np.empty(2 * last),
-    )
+    following = np.zeros(2 * last, dtype=np.int64)
+    sites = np.empty(2 * last, dtype=np.int64)
+    keys = np.empty(2 * last)
     tails, free, used = np.arange(last + 1), 0, last + 2
-    following[1], tails[1], sites[last + 1], keys[last + 1], labels[n // 2] = (
-        last + 1,
-        last + 1,
-        n // 2,
-        0.0,
-        0.0,
-    )
+    # The centre is the one entry of the first bucket.
+    following[1], tails[1] = last + 1, last + 1
+    sites[last + 1], keys[last + 1] = n // 2, 0.0
+    labels[n // 2] = 0.0
     bucket = 1
     while bucket <= last:
         following, sites, keys = _doubled(following), _doubled(sites), _doubled(keys)
@@ -112,7 +113,8 @@ def _drain(
                 continue
             through = time + times[np.uint64(min(u, v)), k >> 1]
             if through < labels[np.uint64(v)]:
-                labels[v], target = through, int(min(1 + through * rate, last))
+                labels[v] = through
+                target = int(min(1 + through * rate, last))
                 entry, free, used = (free, following[free], used) if free else (used, 0, used + 1)
                 sites[entry], keys[entry], following[entry] = v, through, 0
                 following[tails[target]], tails[target] = entry, entry
@@ -127,7 +129,7 @@ class Ball(NamedTuple):
     edges: Array
     """The time from each site to the next along each axis; infinite where that would leave the cube."""
     times: Array
-    """From the centre, capped at the search's limit."""
+    """The time from the centre to each site, capped at the search's limit."""
 
     @property
     def cube(self) -> Array:
@@ -145,7 +147,8 @@ class Ball(NamedTuple):
         sites, side = np.empty((len(nodes), len(self.centre))), 2 * self.reach + 1
         for k in reversed(range(len(self.centre))):
             above = nodes // side
-            sites[:, k], nodes = nodes - above * side + (self.centre[k] - self.reach), above
+            sites[:, k] = nodes - above * side + (self.centre[k] - self.reach)
+            nodes = above
         return sites
 
     def graph(self, inside: Array) -> Links:
@@ -179,12 +182,12 @@ class Environment:
         for k in range(dim):
             times.reshape(side**k, side, -1, dim)[:, -1, :, k] = np.inf
         labels = np.full(n, limit)
-        _grow(times, side, self.pace / 6, labels)
+        _grow(times, side, self.pace / _BUCKETS_A_STEP, labels)
         return Ball(centre, reach, times, labels)
 
     def ball(self, centre: Array, limit: float) -> Ball:
         """A search whose cube holds every site nearer than `limit`."""
-        found = self.search(centre, max(2, int(4096 ** (1 / len(centre))) // 2), limit)
+        found = self.search(centre, max(2, int(_FIRST_SITES ** (1 / len(centre))) // 2), limit)
         while (escape := found.escape) < limit:
             # The ball grows linearly in time. Creep up on a far limit, so that the last guess is a good one.
             guess = found.reach * limit / escape if escape else 2 * found.reach

@@ -1,4 +1,4 @@
-"""Many searches at once over a `Hierarchy`: each edge is relaxed for a whole vector of sources."""
+"""Many searches at once over a `Hierarchy`: each edge is relaxed for a whole vector of sources, as in PHAST."""
 
 import numpy as np
 
@@ -38,7 +38,8 @@ def _cross(links: Links, core: int, table: Array, changed: Array, visited: Array
             for e in range(links.starts[u], links.starts[u + 1]):
                 if changed[links.targets[e]] > visited[u]:
                     _relax(best, table[links.targets[e]], links.lengths[e])
-            row, lowered, visited[u] = table[u], 0, clock
+            visited[u] = clock
+            row, lowered = table[u], 0
             for b in range(len(row)):
                 lowered += best[b] < row[b]
                 row[b] = min(row[b], best[b])

@@ -1,6 +1,7 @@
 """Ways to find the measure on given atoms with the least weighted sum of transport costs to some others.
 
-Throughout, ``table[z, x]`` is the distance from atom z to a place x where the others have mass.
+Throughout, ``table[z, x]`` is the distance from atom z to a place x where the others have mass. The ways are the
+inexact proximal point method (IPOT), a linear program, and moving whole atoms.
 """
 
 import numpy as np
@@ -15,6 +16,15 @@ from mmspace._runtime.types import Array
 from mmspace.transport.exact import Measures, Plan, wasserstein
 
 _FLOOR = 1e-90
+"""The least entry of a plan in the proximal steps."""
+_LEAST_EXPONENT = -140
+"""The exponents of the Gibbs kernel are raised to at least this."""
+_BLUR = 1e-5
+"""After the proximal steps, masses under this share of the largest are dropped."""
+_MOST_COST = 1e12
+"""The linear program's costs are capped at this."""
+_DUST = 1e-13
+"""Smaller masses in the linear program's answer are dropped."""
 
 
 @vector_loop
@@ -59,17 +69,16 @@ def by_proximal_steps(
     places, atoms = np.unique(others.atoms, return_inverse=True)
     with np.errstate(over="ignore"):
         costs = np.minimum(table[:, places].T / radius, 1e300 ** (1 / p)) ** p
-    costs *= max(
-        0.12, 12 / count
-    )  # Soft steps let the marginals agree sooner, but need many steps to sharpen.
-    gibbs = np.exp(np.maximum(costs.min(axis=1, keepdims=True) - costs, -140), order="C")
+    # Soft steps let the marginals agree sooner, but need many steps to sharpen.
+    costs *= max(0.12, 12 / count)
+    gibbs = np.exp(np.maximum(costs.min(axis=1, keepdims=True) - costs, _LEAST_EXPONENT), order="C")
     plans, scalings = np.ones((len(atoms), len(table))), np.ones((len(weights), len(table)))
     for steps in row_spans(count, plans.size, 2**28):
         checkpoint()
         masses = _proximal_steps(
             gibbs, others._replace(atoms=atoms), weights, plans, scalings, steps.stop - steps.start
         )
-    masses[masses < 1e-5 * masses.max()] = 0
+    masses[masses < _BLUR * masses.max()] = 0
     return masses / masses.sum()
 
 
@@ -88,7 +97,7 @@ def by_linear_program(
         ]
     )
     costs = (
-        np.minimum(table[:, others.atoms].T / radius, 1e12 ** (1 / p)) ** p
+        np.minimum(table[:, others.atoms].T / radius, _MOST_COST ** (1 / p)) ** p
         * (n * weights).repeat(others.sizes)[:, None]
     )
     tolerances = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
@@ -98,12 +107,12 @@ def by_linear_program(
     )
     if not found.success:
         return None
-    masses = np.where(found.x[-size:] > 1e-13, found.x[-size:], 0)
+    masses = np.where(found.x[-size:] > _DUST, found.x[-size:], 0)
     return masses / masses.sum()
 
 
 @kernel
-def _prices(table: Array, plans: Plan, p: float, radius: float, size: int) -> Array:
+def _costs_at_atoms(table: Array, plans: Plan, p: float, radius: float, size: int) -> Array:
     """What each source's transport would cost, were the source at each atom."""
     out = np.zeros((len(table), size))
     for z in range(len(table)):
@@ -126,7 +135,8 @@ def by_moving(
     rows, cols, flows = map(np.concatenate, zip(*parallel_map(plan, range(len(weights)))))
     order = np.argsort(cols)
     plans = Plan(rows[order], cols[order], flows[order])
-    prices = parallel_map(
-        lambda s: _prices(table[s], plans, p, radius, len(sources)), row_spans(len(table), len(order), 2**22)
+    costs = parallel_map(
+        lambda s: _costs_at_atoms(table[s], plans, p, radius, len(sources)),
+        row_spans(len(table), len(order), 2**22),
     )
-    return np.bincount(np.concatenate(prices).argmin(axis=0), masses[sources], len(table))
+    return np.bincount(np.concatenate(costs).argmin(axis=0), masses[sources], len(table))

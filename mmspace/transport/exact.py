@@ -19,6 +19,12 @@ _DUST = 4e-16 * WHOLE
 _WORK = 2 * 10**8
 """The entries priced between two chances to interrupt."""
 
+_DROWNED_ARC, _DROWNED_TOTAL = 0.01, 1e-4
+"""Costs are cut and solved again if the dearest useful arc, and the whole plan, cost at most these."""
+
+_BATCH, _PAIR_OVERHEAD = 500_000, 200
+"""The entries of cost matrices in a batch of pairs, and what each pair counts for besides its own."""
+
 
 class Plan(NamedTuple):
     """``masses[k]`` goes from ``rows[k]`` to ``cols[k]``."""
@@ -45,8 +51,8 @@ class Plan(NamedTuple):
 
     def marginal_error(self, a: Array, b: Array) -> float:
         """The mass by which its two marginals differ from `a` and `b`."""
-        gaps = (np.bincount(points, self.masses, len(own)) - own for points, own in zip(self, (a, b)))
-        return float(sum(np.abs(gap).sum() for gap in gaps))
+        errors = (np.bincount(points, self.masses, len(own)) - own for points, own in zip(self, (a, b)))
+        return float(sum(np.abs(error).sum() for error in errors))
 
     def cost(self, costs: Array) -> float:
         return float(self.masses @ costs[self.rows, self.cols])
@@ -130,7 +136,10 @@ def _finish(job: _Job, tree: Tree, work: int) -> float:
         # A cycle gives up at most min(n, m) of this plan's arcs, so no arc above `top` can enter an optimal one.
         # Where far larger costs have drowned those that matter, they are cut there.
         top = longest * (2.0 * min(len(job.rows), len(job.cols))) ** (1 / job.p)
-        if power(top / job.top[0], job.p) > 0.01 or total * power(longest / job.top[0], job.p) > 1e-4:
+        if (
+            power(top / job.top[0], job.p) > _DROWNED_ARC
+            or total * power(longest / job.top[0], job.p) > _DROWNED_TOTAL
+        ):
             return longest * total ** (1 / job.p)
         job.top[0] = top
         _fill(job)
@@ -175,9 +184,8 @@ class Measures(NamedTuple):
         return Measures(self.starts, self.atoms[order], self.masses[order])
 
     def row(self, i: int) -> tuple[Array, Array]:
-        return self.atoms[self.starts[i] : self.starts[i + 1]], self.masses[
-            self.starts[i] : self.starts[i + 1]
-        ]
+        span = slice(self.starts[i], self.starts[i + 1])
+        return self.atoms[span], self.masses[span]
 
 
 @kernel
@@ -187,10 +195,8 @@ def wasserstein_pairs(
     """The distances from measures `first` of `u`, on the rows, to measures `second` of `v`, on the columns."""
     out = np.empty(len(first))
     for k in range(len(out)):
-        i, j = (
-            slice(u.starts[first[k]], u.starts[first[k] + 1]),
-            slice(v.starts[second[k]], v.starts[second[k] + 1]),
-        )
+        i = slice(u.starts[first[k]], u.starts[first[k] + 1])
+        j = slice(v.starts[second[k]], v.starts[second[k] + 1])
         job = _Job(
             distances, u.atoms[i], v.atoms[j], p, np.zeros(1), np.empty((i.stop - i.start, j.stop - j.start))
         )
@@ -200,6 +206,6 @@ def wasserstein_pairs(
 
 def batches(u: Measures, first: Array, v: Measures, second: Array) -> list[slice]:
     """Runs of pairs that each take some milliseconds."""
-    work = np.cumsum(u.sizes[first] * v.sizes[second] + 200) // 500_000
+    work = np.cumsum(u.sizes[first] * v.sizes[second] + _PAIR_OVERHEAD) // _BATCH
     cuts = [0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), len(first)]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts) if stop > start]

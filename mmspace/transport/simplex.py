@@ -16,14 +16,16 @@ WHOLE = 2**62
 """The whole number that stands for a mass of 1."""
 
 _ROUNDING = 2e-14
+"""The error of a reduced cost, as a share of the largest height."""
 _CEILING = 4.0
-"""Costs lie between -1 and 1."""
+"""More than any cost less its column's mean, since costs lie between -1 and 1."""
 
 
 class Tree(NamedTuple):
     """`flow` is that between a node and its parent. `after` and `before` link the nodes in preorder.
 
-    The reduced cost of an arc is ``cost[i, j] - height[i] + height[n + j]``, and 0 on the tree.
+    `height` holds the nodes' potentials: the reduced cost of an arc is ``cost[i, j] - height[i] + height[n + j]``,
+    and 0 on the tree.
     """
 
     parent: Array
@@ -102,7 +104,9 @@ def _plant(cost: Array, left: Array, tree: Tree) -> None:
             if left[j]:
                 parent[i], flow[i] = j, moved
             else:
-                parent[j], flow[j], prices[j - n], order[count] = i, moved, 2 * _CEILING, j
+                parent[j], flow[j] = i, moved
+                prices[j - n] = 2 * _CEILING  # This closes the column.
+                order[count] = j
                 count += 1
         order[count] = i
         count += 1
@@ -139,7 +143,8 @@ def _survey(cost: Array, tree: Tree) -> float:
         above = tree.parent[node]
         rise = cost[node, above - n] if node < n else -cost[above, node - n]
         tree.depth[node], tree.height[node] = tree.depth[above] + 1, tree.height[above] + rise
-        tallest, node = max(tallest, abs(tree.height[node])), tree.after[node]
+        tallest = max(tallest, abs(tree.height[node]))
+        node = tree.after[node]
     return _ROUNDING * tallest
 
 
@@ -181,7 +186,9 @@ def _rehang(tree: Tree, start: int, cut: int, onto: int, flow: int, lift: float)
 def _pivot(tree: Tree, n: int, row: Any, col: Any, reduced: float) -> None:
     """Send all that can go round the cycle that the arc from `row` to `col` closes."""
     parent, depth, flow = tree.parent, tree.depth, tree.flow
-    u, v, row_cut, col_cut, row_room, col_room = row, col, row, col, 2 * (WHOLE - 1), 2 * (WHOLE - 1)
+    u, v = row, col
+    row_cut, col_cut = row, col
+    row_room, col_room = 2 * (WHOLE - 1), 2 * (WHOLE - 1)
     while u != v:
         if depth[u] > depth[v]:
             if u < n and flow[u] < row_room:
@@ -208,7 +215,8 @@ def _pivot(tree: Tree, n: int, row: Any, col: Any, reduced: float) -> None:
 def improve(cost: Array, tree: Tree, budget: int) -> bool:
     """Pivot until the tree is optimal, or `budget` rows have been priced. Return whether it is optimal."""
     n, m = cost.shape
-    heights, mask, slack = tree.height[n : n + m], _index_mask(m), _survey(cost, tree)
+    heights, mask = tree.height[n : n + m], _index_mask(m)
+    slack = _survey(cost, tree)
     i, idle, fresh = 0, 0, True
     for _ in range(budget):
         i = i + 1 if i + 1 < n else 0

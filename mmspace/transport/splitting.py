@@ -1,4 +1,4 @@
-"""From a plan between cells to one between their points."""
+"""From a plan between cells to one between their points, by the north-west corner rule."""
 
 import numpy as np
 
@@ -23,7 +23,8 @@ def _north_west(a: Array, a_groups: Array, b: Array, b_groups: Array) -> tuple[A
             # A mass that is whole but for rounding stays whole, or later solves would breed slivers from the error.
             is_whole = min(left, room) >= (1 - _DUST) * a[i]
             rows[count], cols[count], masses[count] = i, j, a[i] if is_whole else min(left, room)
-            left, room, count = left - masses[count], room - masses[count], count + 1
+            left, room = left - masses[count], room - masses[count]
+            count += 1
             a_is_behind, b_is_behind = left <= _DUST * a[i], room <= _DUST * b[j]
         if a_is_behind and (i := i + 1) < len(a):
             left = a[i]

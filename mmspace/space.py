@@ -132,15 +132,14 @@ class MetricMeasureSpace:
 
     def _fit(self, reader: Reader, points: Rows, metric: Metric, weights: Any, gpu: int | None) -> None:
         self._reader, self._metric, self._gpu = reader, metric, gpu
-        nodes = (
-            reader.nodes(points, np.arange(len(points))) if _may_have_labels(weights) else range(len(points))
-        )
+        n = len(points)
+        nodes = reader.nodes(points, np.arange(n)) if _may_have_labels(weights) else range(n)
         self._weights = _weights("weights", weights, nodes, named=reader.labels is not None)
         self._operator = fit_metric(metric, points)
 
     @classmethod
     def _of(cls, reader: Reader, points: Rows, metric: Metric, weights: Any, gpu: int | None = None) -> Self:
-        """From points that have been read."""
+        """The space on points that a reader has already checked."""
         space = cls.__new__(cls)
         space._fit(reader, points, metric, weights, gpu)
         return space
@@ -149,7 +148,7 @@ class MetricMeasureSpace:
     def _derived(
         cls, metric: Derived, reader: Reader, points: Rows, weights: Array, gpu: int | None = None
     ) -> Self:
-        """From a metric's own `sample`, and a probability vector."""
+        """The space on a derived metric's own `sample`, with a probability vector as its weights."""
         space = cls.__new__(cls)
         space._reader, space._metric, space._gpu = reader, metric, gpu
         space._operator, space._weights = metric.operator_on(points), weights
@@ -201,7 +200,8 @@ class MetricMeasureSpace:
         array([[5., 4., 0.]])
         """
         matrix, labels = with_labels(matrix)
-        chosen: Metric = (given := checked_matrix(matrix))
+        given = checked_matrix(matrix)
+        chosen: Metric = given
         if metric is not None:
             if not isinstance(metric, Learned) or metric.base is not None:
                 raise ValueError(
@@ -357,8 +357,10 @@ class MetricMeasureSpace:
         >>> X.distances([0]), X.distances_to([[1, 2]])
         (array([[0., 2., 1.]]), array([[1. , 1. , 0.5]]))
         """
-        p, pool = check_number("p", p, 1), Pool.of(samples)
-        metric, error = as_metric("ground", ground), 0.0
+        p = check_number("p", p, 1)
+        pool = Pool.of(samples)
+        metric = as_metric("ground", ground)
+        error = 0.0
         reader, points = metric.read("samples", pool.points)
         space = cls._of(replace(reader, columns=pool.columns), points, metric, pool.masses)
         if n_support is not None and check_integer("n_support", n_support) < len(space):
@@ -601,17 +603,17 @@ class MetricMeasureSpace:
         array([[2., 1., 1.]])
         """
         new = as_new_points("new_points", new_points, self)
-        cols, cuda = self._operator.indices, uses_cuda(device, self, new_points)
+        cols = self._operator.indices
+        cuda = uses_cuda(device, self, new_points)
         return self._block(new, cols, lambda: self._operator.block_to(new, cols), cuda, on_device(new_points))
 
     def _block(
         self, queries: Array, cols: Array, on_host: Callable[[], Array], cuda: bool, to_device: bool
     ) -> Array:
-        shape, cuda = (len(queries), len(cols)), cuda and ambient_of(self._operator) is not None
-        reserve(
-            8 * shape[0] * shape[1] * (not (cuda and to_device)),
-            f"A {shape[0]} x {shape[1]} block of distances",
-        )
+        shape = (len(queries), len(cols))
+        cuda = cuda and ambient_of(self._operator) is not None
+        host_bytes = 0 if cuda and to_device else 8 * shape[0] * shape[1]
+        reserve(host_bytes, f"A {shape[0]} x {shape[1]} block of distances")
         if not all(shape):
             return place(np.empty(shape), to_device)
         block = (
@@ -734,7 +736,7 @@ class MetricMeasureSpace:
         array([0, 1, 2])
         """
         ends = as_positions("i and j", [i, j], self)
-        steps = ends[: 1 + (ends[0] != ends[1])]
+        steps = ends[:1] if ends[0] == ends[1] else ends[:2]
         indices, points = self._operator.geodesic(*ends) or (steps, self._operator.points[steps])
         return Geodesic(
             indices,
@@ -1059,11 +1061,9 @@ def as_new_points(name: str, data: Any, X: MetricMeasureSpace) -> Rows:
     if not isinstance(data, MetricMeasureSpace):
         return X.reader.read(name, data)
     if isinstance(data.reader, Indices):
-        return (
-            X.reader.read(name, data.points)
-            if not X.has_labels
-            else X.operator.points[X.locate(list(data.nodes))]
-        )
+        if X.has_labels:
+            return X.operator.points[X.locate(list(data.nodes))]
+        return X.reader.read(name, data.points)
     points = data.points
     if X.columns and data.columns and X.columns != data.columns:
         if sorted(X.columns) != sorted(set(data.columns)):
@@ -1112,5 +1112,6 @@ class Recipe(NamedTuple):
 
     def build(self) -> MetricMeasureSpace:
         space = MetricMeasureSpace._of(self.reader, self.points, self.metric, None)
-        view = self.kept is not None and self.unit is not None and View(space.operator, self.kept, self.unit)
-        return space._replace(view or space.operator, self.weights)
+        if self.kept is None or self.unit is None:
+            return space._replace(space.operator, self.weights)
+        return space._replace(View(space.operator, self.kept, self.unit), self.weights)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class _Alarm:
-    """It becomes true at a moment."""
+    """A flag that is true once the monotonic clock has passed `moment`."""
 
     def __init__(self, moment: float) -> None:
         self._moment = moment

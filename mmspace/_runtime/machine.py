@@ -14,10 +14,11 @@ def _container_limits(root: Path) -> Iterator[int]:
     for line in (root / "proc/self/cgroup").read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-        for folder in (Path(group), *Path(group).parents) if mount in controllers.split(",") else ():
-            with contextlib.suppress(
-                OSError, ValueError
-            ):  # A group with no limit has no file, or says "max".
+        if mount not in controllers.split(","):
+            continue
+        for folder in Path(group), *Path(group).parents:
+            # A group with no limit has no file, or says "max".
+            with contextlib.suppress(OSError, ValueError):
                 yield int((root / "sys/fs/cgroup" / mount / folder.relative_to("/") / name).read_text())
 
 

@@ -12,7 +12,8 @@ def remembered(function: F) -> F:
 
     @functools.wraps(function)
     def recall(owner: Any, *arguments: Hashable) -> Any:
-        memo, key = vars(owner).setdefault("_memo", {}), (function.__qualname__, *arguments)
+        memo = vars(owner).setdefault("_memo", {})
+        key = (function.__qualname__, *arguments)
         if key not in memo:
             memo[key] = function(owner, *arguments)
         return memo[key]

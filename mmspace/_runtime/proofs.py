@@ -25,6 +25,7 @@ UNDERFLOW = 1e-280
 _UNASKED_WORK = 3e7
 """The arithmetic spent on a proof that was not asked for."""
 _HIGHS_SECONDS = 300.0
+"""The time that HiGHS gets if the call has no `time_limit`."""
 _SHORT_SEARCH = 200
 """The points of a space up to which any search takes well under a second."""
 
@@ -37,7 +38,9 @@ class Budget:
     """Arithmetic and time for a proof. Once either is `spent`, the search that asked is not complete."""
 
     def __init__(self, work: float, deadline: Deadline) -> None:
-        self._work, self._deadline, self.spent = work, deadline, False
+        self._work = work
+        self._deadline = deadline
+        self.spent = False
 
     def allows(self, work: float) -> bool:
         self._work -= work
@@ -49,8 +52,10 @@ class Request:
     """What one call of the solver `name` asks for. Its clock starts when it is made."""
 
     def __init__(self, name: str, exact: bool = False, time_limit: float | None = None) -> None:
-        self.name, self.exact = name, check_flag("exact", exact)
-        self.deadline, self._time_limit = Deadline(time_limit), time_limit
+        self.name = name
+        self.exact = check_flag("exact", exact)
+        self.deadline = Deadline(time_limit)
+        self._time_limit = time_limit
 
     def budget(self) -> Budget:
         return Budget(math.inf if self.exact else _UNASKED_WORK, self.deadline)

@@ -24,6 +24,11 @@ from mmspace._runtime.types import Array
 T = TypeVar("T")
 R = TypeVar("R")
 
+_THREADED_PRODUCT_FROM = 2**24
+"""The multiplications from which a matrix product is shared between threads."""
+_PRODUCT_STRIP = 256
+"""The rows, or columns, of a product that one task computes."""
+
 
 @functools.cache
 def _blas() -> Any:
@@ -117,14 +122,13 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bo
     results: list[Any] = [None] * len(items)
     # A deque hands each item out once, even without the GIL. Each thread stops at one of the Nones.
     n_threads = min(settings.n_threads, len(items))
-    waiting, outer = (
-        collections.deque([*range(len(items)), *[None] * n_threads]),
-        getattr(_worker, "failures", ()),
-    )
+    waiting = collections.deque([*range(len(items)), *[None] * n_threads])
+    outer = getattr(_worker, "failures", ())
     failures: list[BaseException] = []
 
     def work() -> None:
-        before, _worker.failures = getattr(_worker, "failures", ()), (*outer, failures)
+        before = getattr(_worker, "failures", ())
+        _worker.failures = (*outer, failures)
         try:
             while (i := waiting.popleft()) is not None:
                 checkpoint()
@@ -155,9 +159,8 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bo
             failures.append(error)
             raise
     if failures:
-        raise next(
-            (error for error in failures if not isinstance(error, Exception | _Abandoned)), failures[0]
-        )
+        interrupts = (error for error in failures if not isinstance(error, Exception | _Abandoned))
+        raise next(interrupts, failures[0])
     return results
 
 
@@ -174,14 +177,13 @@ def row_spans(n_rows: int, n_cols: int, entries: int = 2**17) -> list[slice]:
 
 def threaded_product(left: Array, right: Array) -> Array:
     """The matrix product, on all threads if it is large. Either factor may be sparse."""
-    if (
-        not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray))
-        or left.size * right.shape[1] < 2**24
-    ):
+    is_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    if not is_dense or left.size * right.shape[1] < _THREADED_PRODUCT_FROM:
         return left @ right
     out = np.empty((len(left), right.shape[1]), np.result_type(left, right))
     if len(left) >= right.shape[1]:
-        parallel_map(lambda s: np.matmul(left[s], right, out=out[s]), spans(len(left), 256))
+        parallel_map(lambda s: np.matmul(left[s], right, out=out[s]), spans(len(left), _PRODUCT_STRIP))
     else:
-        parallel_map(lambda s: np.matmul(left, right[:, s], out=out[:, s]), spans(right.shape[1], 256))
+        columns = spans(right.shape[1], _PRODUCT_STRIP)
+        parallel_map(lambda s: np.matmul(left, right[:, s], out=out[:, s]), columns)
     return out

@@ -7,6 +7,9 @@ import numpy as np
 from mmspace._runtime.compile import formula
 from mmspace._runtime.types import Array
 
+_EXACT_SCALING_UP_TO = 100
+"""Up to this exponent, distances are scaled by a power of two. Above it, they are scaled by the largest."""
+
 
 @formula
 def power(x: Any, p: float) -> Any:
@@ -23,7 +26,7 @@ def scaled_sum(distances: Array, weights: Array, p: float) -> tuple[float, float
     if not weights.all():
         distances, weights = distances[weights > 0], weights[weights > 0]
     top = float(distances.max()) or 1.0
-    if p <= 100:
+    if p <= _EXACT_SCALING_UP_TO:
         top = float(np.ldexp(1.0, np.frexp(top)[1]))  # A power of two divides exactly.
     with np.errstate(under="ignore"):
         return float((weights * (distances / top) ** p).sum()), top

@@ -7,6 +7,9 @@ import numpy as np
 
 from mmspace._runtime.types import Array
 
+_LARGEST_PLAIN_EXPONENT = 900
+"""Up to this binary exponent, a unit is applied as one float. Beyond it, the exponent is applied apart."""
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -56,7 +59,7 @@ class Unit:
             with np.errstate(over="raise", under="raise"):
                 if self.divisor != 1:
                     values /= self.divisor
-                if abs(self.exponent) > 900:
+                if abs(self.exponent) > _LARGEST_PLAIN_EXPONENT:
                     np.ldexp(values * self.factor, self.exponent, out=values)
                 elif (scale := math.ldexp(self.factor, self.exponent)) != 1:
                     values *= scale

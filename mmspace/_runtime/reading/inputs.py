@@ -122,15 +122,13 @@ def as_sparse_rows(name: str, data: Any) -> sparse.csr_array:
     """A new float64 matrix of finite numbers, with its entries in order and no zeros among them."""
     if data.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers; got dtype {data.dtype}. Convert it first.")
-    rows = sparse.csr_array(data if data.ndim == 2 else data.reshape(1, -1), copy=True).astype(
-        np.float64, copy=False
-    )
+    table = data if data.ndim == 2 else data.reshape(1, -1)
+    rows = sparse.csr_array(table, copy=True).astype(np.float64, copy=False)
     rows.sum_duplicates()
     rows.eliminate_zeros()
     if len(bad := np.flatnonzero(~np.isfinite(rows.data))):
-        where = _position(
-            (np.searchsorted(rows.indptr, bad[0], side="right") - 1, rows.indices[bad[0]]), None
-        )
+        row = np.searchsorted(rows.indptr, bad[0], side="right") - 1
+        where = _position((row, rows.indices[bad[0]]), None)
         raise ValueError(f"{name} must be finite, but {where} is {rows.data[bad[0]]}. Drop or fill it.")
     return rows
 

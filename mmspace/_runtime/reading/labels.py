@@ -42,13 +42,10 @@ def by_label(name: str, data: Any, nodes: Sequence[Any], *, named: bool) -> Any:
         return [data.get(node) for node in nodes]
     if (not hasattr(data, "__len__") and not hasattr(data, "shape")) or isinstance(data, str):
         raise ValueError(f"{name} must have an entry for each of {len(nodes)} points; got {data!r}.")
-    if (
-        hasattr(data, "iloc")
-        and named
-        and not (data.index.is_unique or len(set(data.index) & set(nodes)) == 0)
-    ):
+    goes_by_index = named and hasattr(data, "iloc")
+    if goes_by_index and not data.index.is_unique and set(data.index) & set(nodes):
         raise ValueError(f"The index of {name} repeats the label {data.index[data.index.duplicated()][0]!r}.")
-    if hasattr(data, "iloc") and data.index.is_unique and named:
+    if goes_by_index and data.index.is_unique:
         positions = data.index.get_indexer(list(nodes))
         if positions.min() >= 0:
             return data.iloc[positions]
@@ -62,7 +59,9 @@ def by_label(name: str, data: Any, nodes: Sequence[Any], *, named: bool) -> Any:
     if np.ma.is_masked(data):
         data = data.filled(np.nan) if data.dtype.kind == "f" else np.where(data.mask, None, data.data)
     data = plain(data)
-    if (size := (data.shape or (0,))[0] if hasattr(data, "shape") else len(data)) != len(nodes):
+    shape = data.shape if hasattr(data, "shape") else (len(data),)
+    size = shape[0] if shape else 0
+    if size != len(nodes):
         raise ValueError(f"{name} must have an entry for each of the {len(nodes)} rows; got {size}.")
     return data
 

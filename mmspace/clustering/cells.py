@@ -78,9 +78,8 @@ def kmeans_cost(X: SpaceLike, centers: ArrayLike, p: float = 2) -> float:
     2.5
     """
     X = as_space("X", X)
-    return float(
-        Cost.of(X, X.operator.nearest(as_some_points("centers", centers, X))[1], check_number("p", p, 1))
-    )
+    distances = X.operator.nearest(as_some_points("centers", centers, X))[1]
+    return float(Cost.of(X, distances, check_number("p", p, 1)))
 
 
 def radius_of(X: MetricMeasureSpace, centers: Array, p: float) -> float:
@@ -130,13 +129,13 @@ class Voronoi:
     Attributes
     ----------
     centers : ndarray of int, shape (k,)
-        As they were given.
+        The positions of the centres, in the order given.
     labels : ndarray of int, shape (n,)
         The position of each point's nearest centre; the first, at a tie.
     masses : ndarray of shape (k,)
         The weight of the points with each label.
     delta : float
-        As it was given.
+        The distance by which the cells are enlarged.
 
     See Also
     --------
@@ -176,7 +175,7 @@ class Voronoi:
 
     @property
     def distances(self) -> Array:
-        """From each point to its nearest centre."""
+        """The distance from each point to its nearest centre."""
         return self._operator.unit.convert(self._nearest.copy())
 
     @cached_property
@@ -219,7 +218,8 @@ def voronoi(X: SpaceLike, centers: ArrayLike, delta: float = 0) -> Voronoi:
     [array([0, 1]), array([1, 2, 3])]
     """
     X = as_space("X", X)
-    operator, centers = X.operator, as_some_points("centers", centers, X)
+    operator = X.operator
+    centers = as_some_points("centers", centers, X)
     delta = check_number("delta", delta, 0)
     labels, nearest = operator.nearest(centers)
     return Voronoi(centers, labels, np.bincount(labels, X.weights, len(centers)), delta, nearest, operator)

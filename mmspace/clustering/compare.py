@@ -21,6 +21,9 @@ from mmspace.metrics.queries.sets import distances_to_set, finder_of
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_space
 
 _MOST_SETS = 10_000
+"""The most minimisers that are listed for one space."""
+_UNASKED_BRANCHING = 2e5
+"""Without `exact`, listing stops once the nodes of the branching, times the points, reach this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +102,8 @@ def _minimisers(
         return list(frechet_means(X, p)[:, None]), True, 0.0
     listed: list[Array] = []
     if exact or len(X) <= BOUND_UP_TO:
-        found = list_minimisers(
-            X, k, p, 0, _MOST_SETS, deadline, most_nodes=np.inf if exact else 2e5 / len(X)
-        )
+        most_nodes = np.inf if exact else _UNASKED_BRANCHING / len(X)
+        found = list_minimisers(X, k, p, 0, _MOST_SETS, deadline, most_nodes=most_nodes)
         if found.is_complete:
             return found.centers, True, 0.0
         listed = found.centers
@@ -124,7 +126,8 @@ def _cells(X: MetricMeasureSpace, sets: list[Array]) -> list[Array]:
 
 def _cell_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -> float:
     cells = _cells(X, mapped)
-    members, starts = np.concatenate(cells), np.cumsum([0, *map(len, cells[:-1])])
+    members = np.concatenate(cells)
+    starts = np.cumsum([0, *map(len, cells[:-1])])
     errors = np.full(len(cells), np.inf)
     for W in _cells(X, true):
         gaps = distances_to_set(X.operator, X.operator.indices, W)
@@ -134,7 +137,9 @@ def _cell_error(X: MetricMeasureSpace, mapped: list[Array], true: list[Array]) -
 
 def _say_if_rounded_away(r: KMeansComparison, Xn: MetricMeasureSpace, h: Array, k: int) -> None:
     """An error of 0 means little if the map to the nearest point has merged points of the space."""
-    zeros = ["center_error"] * (r.center_error == 0) + ["cell_error"] * (r.cell_error == 0 and k > 1)
+    zeros = ["center_error"] if r.center_error == 0 else []
+    if r.cell_error == 0 and k > 1:
+        zeros.append("cell_error")
     if zeros and len(np.unique(h)) < len(Xn.operator.copies().first):
         warn(
             f"compare_kmeans found {' and '.join(zeros)} 0, but X is coarser than Xn, whose points were rounded to "
@@ -202,8 +207,10 @@ def compare_kmeans(
     """
     request = Request("compare_kmeans", exact, time_limit)
     Xn, X = as_space("Xn", Xn), as_space("X", X)
-    k, p = check_integer("n_clusters", n_clusters), check_number("p", p, 1)
-    deadline, generator = request.deadline, check_rng(rng)
+    k = check_integer("n_clusters", n_clusters)
+    p = check_number("p", p, 1)
+    deadline = request.deadline
+    generator = check_rng(rng)
     image = natural_map(Xn, X) if h is None else as_index_map("h", h, Xn, X)
     unit = X.operator.unit
     with serial_blas():

@@ -11,6 +11,16 @@ from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import TIE, Array
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 
+_ALL_AT_ONCE_UP_TO = 256
+"""Up to this many points, all the rows of distances are read in one block."""
+_FIRST_ROWS, _MOST_ROWS, _MOST_ENTRIES = 8, 2048, 2**25
+"""The rows that the first round reads, and the most rows and distances that later rounds grow to."""
+_TASKS_A_ROUND = 4
+_FEWEST_TO_PRUNE = 64
+"""Lower bounds are computed only while more points than this are waiting."""
+_BOUND_ROUNDING = 1e-11
+"""A point is ruled out only if its lower bound exceeds the best radius by more than this share."""
+
 
 class Means(NamedTuple):
     """The best centres found, and a lower bound on any centre's radius in the operator's unit."""
@@ -27,12 +37,17 @@ def search_means(X: MetricMeasureSpace, p: float, most_rows: float, deadline: De
     """
     operator, weights, n = X.operator, X.weights, len(X)
     radii, lower = np.full(n, np.inf), np.zeros(n)
-    waiting, count, read = np.random.default_rng(0).permutation(n), 8, 0
+    waiting = np.random.default_rng(0).permutation(n)
+    count, read = _FIRST_ROWS, 0
+    is_small = n <= _ALL_AT_ONCE_UP_TO
 
     def measure(sources: Array) -> tuple[Array, Array]:
-        rows, bound = operator.block(sources, operator.indices), np.zeros(len(waiting))
+        rows = operator.block(sources, operator.indices)
+        bound = np.zeros(len(waiting))
         found = np.array([power_mean(row, weights, p) for row in rows])
-        for row, radius in zip(rows, found) if operator.obeys_triangle and len(waiting) > 64 else ():
+        if not operator.obeys_triangle or len(waiting) <= _FEWEST_TO_PRUNE:
+            return found, bound
+        for row, radius in zip(rows, found):
             t = row[waiting]
             np.maximum(bound, np.abs(t - radius), out=bound)
             if p >= 2:
@@ -44,15 +59,16 @@ def search_means(X: MetricMeasureSpace, p: float, most_rows: float, deadline: De
         while len(waiting) and not (read and (read >= most_rows or deadline.passed)):
             first = int(lower[waiting].argmin())
             waiting[[0, first]] = waiting[[first, 0]]
-            sources, waiting = np.split(waiting, [len(waiting) if n <= 256 else count])
-            found, bounds = zip(
-                *parallel_map(measure, np.array_split(sources, 1 if n <= 256 else min(4, len(sources))))
-            )
-            radii[sources], read = np.concatenate(found), read + len(sources)
+            sources, waiting = np.split(waiting, [len(waiting) if is_small else count])
+            pieces = np.array_split(sources, 1 if is_small else min(_TASKS_A_ROUND, len(sources)))
+            found, bounds = zip(*parallel_map(measure, pieces))
+            radii[sources] = np.concatenate(found)
+            read += len(sources)
             lower[waiting] = np.maximum(lower[waiting], np.max(bounds, axis=0))
-            before, waiting = len(waiting), waiting[lower[waiting] <= radii.min() * (1 + 1e-11)]
+            before = len(waiting)
+            waiting = waiting[lower[waiting] <= radii.min() * (1 + _BOUND_ROUNDING)]
             if before - len(waiting) < count:  # Little is being pruned, so larger blocks are cheaper.
-                count = min(2 * count, max(2**25 // n, 8), 2048)
+                count = min(2 * count, max(_MOST_ENTRIES // n, _FIRST_ROWS), _MOST_ROWS)
     bound = min(radii.min(), lower[waiting].min(initial=np.inf))
     return Means(np.flatnonzero(radii <= radii.min() * (1 + TIE / p + 1e-15)), float(bound), not len(waiting))
 

@@ -18,7 +18,10 @@ from mmspace.medoids.relaxation.branching import Brancher
 from mmspace.medoids.solver import Solution, Solver
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 
-_STARTS, _MOST_STARTS, _SITES_A_START = 4, 16, 10
+_STARTS = 4
+"""The swap searches that give the branching its first solution."""
+_MOST_STARTS, _SITES_A_START = 16, 10
+"""Further searches look for other minimisers: at most so many, and one for each so many sites."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,8 @@ _MOST_PROVED = 100
 """Up to so many distinct points, a covering number is proved without being asked."""
 _MOST_SEARCHED, _MOST_NEAR_PAIRS = 20_000, 1e7
 """Beyond so many distinct points, or pairs of them within a ball, a covering number is bounded by nets alone."""
+_PROBED_BALLS = 64
+"""About so many balls are listed to estimate the number of near pairs."""
 
 
 def _strictly_below(X: MetricMeasureSpace, name: str, distance: float) -> float:
@@ -35,17 +37,21 @@ def _strictly_below(X: MetricMeasureSpace, name: str, distance: float) -> float:
 
 
 def _farthest_first(X: MetricMeasureSpace, limit: float) -> Array:
-    """Points at least `limit` apart, with every other nearer than that to one of them."""
+    """Gonzalez's traversal: points at least `limit` apart, with every other nearer than that to one of them."""
     operator, order = X.operator, own_order(X.operator)
-    chosen, gaps = [order[0]], operator.nearest(order[:1])[1]
+    chosen = [order[0]]
+    gaps = operator.nearest(order[:1])[1]
     while len(far := order[gaps[order] >= limit]):
         # Many of the farthest are thinned on their own matrix, so the whole space is measured once for them all.
         far = far[np.argsort(-gaps[far], kind="stable")]
         far = far[: max(len(far) // 4, _BATCH)]
-        far = far[:: -(-len(far) // _BATCH)]
-        matrix, left, batch = operator.matrix_of(far), gaps[far], []
+        far = far[:: math.ceil(len(far) / _BATCH)]
+        matrix = operator.matrix_of(far)
+        left = gaps[far]
+        batch = []
         while left.max() >= limit:
-            batch.append(far[k := left.argmax()])
+            k = left.argmax()
+            batch.append(far[k])
             np.minimum(left, matrix[k], out=left)
         chosen += batch
         np.minimum(gaps, operator.nearest(np.array(batch))[1], out=gaps)
@@ -60,7 +66,8 @@ def _near_pairs(X: MetricMeasureSpace, limit: float, deadline: Deadline) -> spar
         block = operator.block(operator.indices[rows], operator.indices)
         i, j = np.nonzero(block < limit)
         parts.append((block[i, j], i + rows.start, j))
-        reserve(64 * (count := count + len(i)), f"The near pairs among {len(X)} points")
+        count += len(i)
+        reserve(64 * count, f"The near pairs among {len(X)} points")
         if deadline.passed:
             break
     lengths, i, j = map(np.concatenate, zip(*parts))
@@ -207,7 +214,7 @@ def _is_searchable(X: MetricMeasureSpace, limit: float) -> bool:
     if len(X) > _MOST_SEARCHED:
         return False
     everyone = X.operator.indices
-    share = (X.operator.block(everyone[:: -(-len(X) // 64)], everyone) < limit).mean()
+    share = (X.operator.block(everyone[:: math.ceil(len(X) / _PROBED_BALLS)], everyone) < limit).mean()
     return bool(share * len(X) ** 2 <= _MOST_NEAR_PAIRS)
 
 
@@ -236,7 +243,8 @@ def _by_integer_program(
 
 def _least_cover(X: MetricMeasureSpace, limit: float, request: Request) -> tuple[Array, int]:
     """The smallest cover found of a space without copies, and a lower bound on its size."""
-    cover, deadline = _farthest_first(X, limit), request.deadline
+    cover = _farthest_first(X, limit)
+    deadline = request.deadline
     # Under the triangle inequality, no ball holds two points of a net at twice its radius.
     lower = len(_farthest_first(X, 2 * limit)) if X.operator.obeys_triangle else 1
     if lower == len(cover) or not (request.exact or _is_searchable(X, limit)):

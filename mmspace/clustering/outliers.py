@@ -30,6 +30,9 @@ FAR = 3.0
 _DRAWS, _MOST_FOR_DRAWS = 24, 100
 """In a small sample, trimming has many local optima, so it also starts from centres drawn at random."""
 _FEWEST_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_IN_A_BALL = 384, 4096, 8
+"""Isolation is measured on enough landmarks to put so many in a ball of the given mass, within these limits."""
+_BULK_QUANTILE, _USUAL_QUANTILE = 0.75, 0.9
+"""The quantile of the spacings that marks out the bulk, and the quantile that counts as the usual distance."""
 
 
 class Rule(Protocol):
@@ -53,7 +56,8 @@ def _through_cells(form: GraphForm, landmarks: Array) -> Callable[[slice], Array
     depths, _, sources = dijkstra(graph, indices=nodes, min_only=True, return_predecessors=True)
     cell_of = np.zeros(links.size, dtype=np.int64)
     cell_of[nodes] = np.arange(len(nodes))
-    cells, edges = cell_of[sources], graph.tocoo()
+    cells = cell_of[sources]
+    edges = graph.tocoo()
     shortest = np.full((len(nodes), len(nodes)), np.inf)
     np.minimum.at(
         shortest, (cells[edges.row], cells[edges.col]), depths[edges.row] + edges.data + depths[edges.col]
@@ -108,7 +112,8 @@ class Trimmed:
         self._weights, self._kept = X.weights, 1 - share
         distinct = Distinct.of(X.operator, X.weights, massless=False)
         radii = Isolation.of(X.operator, distinct, X.weights, min(share, self._kept / (2 * k))).radii
-        rng, n = np.random.default_rng(0), len(distinct.points)
+        rng = np.random.default_rng(0)
+        n = len(distinct.points)
         drawn = [rng.permutation(distinct.points)[:k] for _ in range(_DRAWS if n <= _MOST_FOR_DRAWS else 0)]
         from_centers = [X.operator.nearest(centers)[1] for centers in (*given, *drawn)]
         cores = [distances <= self.reach(distances) for distances in (radii, *from_centers)]
@@ -128,18 +133,19 @@ class Isolated:
         tiny = min(max(min(_TINY, 1 / (4 * k)), float(distinct.masses.min())), 1 / (2 * k))
         radii, spacings = Isolation.of(operator, distinct, weights, tiny)
         # A quartile withstands many outliers. A higher quantile of the rest then allows for sparser clusters.
-        bulk = spacings <= FAR * weighted_quantile(spacings, weights, 0.75) * (1 + TIE)
-        self._spacing = weighted_quantile(spacings[bulk], weights[bulk], 0.9)
+        bulk = spacings <= FAR * weighted_quantile(spacings, weights, _BULK_QUANTILE) * (1 + TIE)
+        self._spacing = weighted_quantile(spacings[bulk], weights[bulk], _USUAL_QUANTILE)
         core = radii <= FAR * self._spacing * (1 + TIE)
         if not core.all():
             # A sparse group that is much farther from the rest than its points are from each other is a cluster.
             rest = np.flatnonzero(~core)
             gaps = distances_to_set(operator, rest, np.flatnonzero(core & (weights > 0)))
             core[rest] = FAR * radii[rest] < gaps
-        self.cores, self._weights = [core], weights * core
+        self.cores = [core]
+        self._weights = weights * core
 
     def reach(self, distances: Array) -> float:
-        usual = max(weighted_quantile(distances, self._weights, 0.9), self._spacing)
+        usual = max(weighted_quantile(distances, self._weights, _USUAL_QUANTILE), self._spacing)
         return max(FAR * usual, float(distances[self._weights > 0].max()) + self._spacing) * (1 + TIE)
 
 

@@ -49,14 +49,11 @@ class Quantization:
 def _neighbour_density(X: MetricMeasureSpace, dim: float) -> Array:
     """The mass of each point's nearest few, over their radius to the `dim`."""
     operator = X.operator
-    distances, near = finder_of(operator, operator.indices).nearest(
-        operator.indices, max(int(len(X) ** 0.5), 2)
-    )
+    count = max(int(len(X) ** 0.5), 2)
+    distances, near = finder_of(operator, operator.indices).nearest(operator.indices, count)
     radii = distances[:, -1] / (distances.max() or 1)
-    return (
-        np.maximum(X.weights[near].sum(axis=1), X.weights)
-        / np.maximum(radii, radii[radii > 0].min(initial=1)) ** dim
-    )
+    masses = np.maximum(X.weights[near].sum(axis=1), X.weights)
+    return masses / np.maximum(radii, radii[radii > 0].min(initial=1)) ** dim
 
 
 def quantize(
@@ -129,6 +126,5 @@ def quantize(
     c = kmeans(target, n_points, p=p, exact=exact, rng=rng, progress=progress)
     masses = np.bincount(c.labels, X.weights, len(c.centers)) if target is X else None
     error = radius_of(X, c.centers, p)
-    return Quantization(
-        X.with_weights(None).subspace(c.centers).with_weights(masses), c.centers, c.labels, error, c.is_exact
-    )
+    space = X.with_weights(None).subspace(c.centers).with_weights(masses)
+    return Quantization(space, c.centers, c.labels, error, c.is_exact)

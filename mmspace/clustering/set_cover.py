@@ -37,20 +37,22 @@ def _packing(balls: sparse.csr_array) -> int:
 
 
 def dual_bound(balls: sparse.csr_array, upper: int, deadline: Deadline) -> int:
-    """Give the points prices. If no ball costs more than 1, a cover has at least as many balls as their sum.
+    """A lower bound on the size of a cover, from a Lagrange multiplier for each point.
 
-    Where some balls cost more, either their excess is taken off the sum, or all prices are scaled down.
+    If the multipliers in each ball sum to at most 1, their total is such a bound. Where some balls hold more, either
+    their excess is taken off the total, or all multipliers are scaled down.
     """
     steps = 1 / np.diff(balls.indptr)
-    shares, prices, bound = steps, steps, _packing(balls)
+    shares = multipliers = steps
+    bound = _packing(balls)
     for _ in range(min(_DUAL_STEPS, int(_DUAL_WORK / (2 * balls.nnz)))):
         if bound >= upper or deadline.passed:
             break
-        excess, total = balls @ prices - 1, prices.sum()
+        excess, total = balls @ multipliers - 1, multipliers.sum()
         mended = max(total - np.maximum(excess, 0).sum(), total / (1 + excess.max(initial=0)))
         bound = max(bound, math.ceil(mended - INTEGRALITY))
         before, shares = shares, np.clip(shares + steps * excess, 0, 1)
-        prices = np.maximum(prices + steps * (1 - balls @ (2 * shares - before)), 0)
+        multipliers = np.maximum(multipliers + steps * (1 - balls @ (2 * shares - before)), 0)
     return bound
 
 
@@ -185,7 +187,9 @@ def small_cover(balls: sparse.csr_array, lower: int, deadline: Deadline) -> Arra
         np.diff(starts),
         *counters,
     )
-    rng, best, size, swaps = np.random.default_rng(0), np.arange(n), n, _SWAPS_A_POINT * n
+    rng = np.random.default_rng(0)
+    best, size = np.arange(n), n
+    swaps = _SWAPS_A_POINT * n
     for turn in range(_ROUNDS):
         if size <= lower or deadline.passed:
             break

@@ -26,7 +26,7 @@ from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points, as_some_
 _MOST_REFITS = 10
 """How often centres are fitted again because the outliers have changed."""
 _MEAN_DISTANCES, _MEAN_PATH_LENGTHS, _FEWEST_MEAN_ROWS = 1e9, 5e7, 64
-"""What is read, unasked, to prove a single centre the best."""
+"""To prove a single centre the best unasked, so many distances or path lengths are read, and at least so many rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +110,9 @@ class Clustering:
 
     def __repr__(self) -> str:
         gap = f"at most {1 - self._lower_share:.2%} of it spare" if self._lower_share else "an upper bound"
-        claim = ("exact" if self.is_exact else gap) + " for the points kept" * bool(self.labels.min() < 0)
+        claim = "exact" if self.is_exact else gap
+        if self.labels.min() < 0:
+            claim += " for the points kept"
         return f"<Clustering: {len(self.centers)} centres, cost {self._cost} ({claim})>"
 
 
@@ -121,7 +123,8 @@ def clustering_of(X: MetricMeasureSpace, solution: Solution, p: float) -> Cluste
         copies = np.flatnonzero(distances == 0)  # Of a centre's copies, name the first.
         first = np.sort(copies[np.unique(labels[copies], return_index=True)[1]])
         if not np.array_equal(first, centers):
-            centers, (labels, distances) = first, X.operator.nearest(first)
+            centers = first
+            labels, distances = X.operator.nearest(centers)
     is_exact = solution.is_exact or not distances[X.weights > 0].any()
     lower_share = 1.0 if is_exact else solution.lower_share
     return Clustering(centers, labels, is_exact, X, p, Cost.of(X, distances, p), lower_share)
@@ -211,7 +214,12 @@ def kmeans(
     is_auto = isinstance(n_init, str) and n_init == "auto"
     starts = None if is_auto else check_integer("n_init, unless it is 'auto',", n_init)
     given = [] if init is None else [_as_centers(init, X, k)]
-    goal = Goal.PROVE if request.exact else Goal.IMPROVE if is_auto and time_limit is not None else Goal.USUAL
+    if request.exact:
+        goal = Goal.PROVE
+    elif is_auto and time_limit is not None:
+        goal = Goal.IMPROVE
+    else:
+        goal = Goal.USUAL
     with serial_blas(), progress_bar(None, "kmeans", progress) as bar:
         rule = rule_for(outliers, X, k, given)
         if k == 1:
@@ -219,11 +227,8 @@ def kmeans(
         elif request.exact:
             sites = MatrixSites.of(X.operator, X.weights)
         else:
-            sites = sites_of(
-                X.operator,
-                X.weights,
-                quick_matrix=is_auto and is_worth_a_matrix(len(X), k, goal, request.deadline.left),
-            )
+            quick_matrix = is_auto and is_worth_a_matrix(len(X), k, goal, request.deadline.left)
+            sites = sites_of(X.operator, X.weights, quick_matrix=quick_matrix)
         fitter = _Fitter(X, sites, k, p, starts, given, request, check_rng(rng), bar.update)
         result = fitter.fit(X, goal=goal) if rule is None else _without_outliers(fitter, rule, goal)
     request.conclude(result.is_exact, "found no set of outliers that its own best centres leave out")
@@ -279,10 +284,8 @@ class _Fitter:
         means = search_means(space, self.p, most_rows, self.request.deadline)
         if means.complete:
             return Solution(means.indices[:1], is_exact=True)
-        options = (
-            means.indices[:1],
-            self._solver(space, sites_of(operator, weights)).by_swaps(1, given).centers,
-        )
+        swapped = self._solver(space, sites_of(operator, weights)).by_swaps(1, given)
+        options = means.indices[:1], swapped.centers
         radii = [power_mean(operator.nearest(center)[1], weights, self.p) for center in options]
         lower_share = min(means.lower / (min(radii) or 1), 1) ** self.p * (1 - TIE)
         return Solution(options[np.argmin(radii)], lower_share=lower_share)
@@ -309,7 +312,8 @@ def _alternate(fitter: _Fitter, rule: Rule, kept: Array, previous: list[Array], 
         labels, distances = X.operator.nearest(found.centers)
         reach = rule.reach(distances)
         settled = not X.weights[kept != (distances <= reach)].any()
-        kept, previous = distances <= reach, [found.centers]
+        kept = distances <= reach
+        previous = [found.centers]
         if settled:
             break
     return Clustering(

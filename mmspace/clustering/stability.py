@@ -28,7 +28,10 @@ _ALLOWED_AT_GAPS = 0.5
 """Beyond this instability, Hennig calls a cluster dissolved."""
 _RIVAL_MASS, _RIVAL_CELL_SHARE, _RIVAL_RADIUS = 0.08, 0.3, 1.1
 """A rival moves this mass, or this share of an average cell, and has at most this many times the best radius."""
-_STARTS_A_RESAMPLE, _THREADS_FROM = 3, 300
+_STARTS_A_RESAMPLE = 3
+"""The swap searches for a resample that is small enough for a matrix. A larger one gets one."""
+_THREADS_FROM = 300
+"""With more points than this, resamples run side by side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,12 +123,13 @@ class _Draw(NamedTuple):
 
 def _redraw(X: MetricMeasureSpace, ks: list[int], p: float, seed: int) -> list[_Draw]:
     """Cluster a bootstrap sample. A point left out takes the label of the nearest one drawn."""
-    rng, order = np.random.default_rng(seed), own_order(X.operator)
+    rng = np.random.default_rng(seed)
+    order = own_order(X.operator)
     counts = rng.multinomial(np.count_nonzero(X.weights), X.weights[order])
-    drawn, metric = order[counts > 0], X.metric.for_resample()
-    sample = (X.subspace(drawn) if metric is None else relearned(X, metric, drawn, None)).with_weights(
-        counts[counts > 0]
-    )
+    drawn = order[counts > 0]
+    metric = X.metric.for_resample()
+    sample = X.subspace(drawn) if metric is None else relearned(X, metric, drawn, None)
+    sample = sample.with_weights(counts[counts > 0])
     operator = X.operator
     nearest = (
         operator.nearest(drawn)[0]
@@ -151,19 +155,20 @@ def _matched(labels: Array, others: Array, weights: Array) -> tuple[Array, float
 
 def _rivals(c: Clustering, draws: list[_Draw]) -> list[Array]:
     X, k = c.X, len(c.centers)
-    weights, own = X.weights, X.operator.nearest(c.centers)[1]
+    weights = X.weights
+    own = X.operator.nearest(c.centers)[1]
     radius = power_mean(own, weights, c.p)
+    if not radius:
+        return []
 
     def differ(first: _Draw, second: _Draw) -> bool:
         if k == 1:
             return hausdorff_of(X, first.centers, second.centers) > radius / 2
-        return bool(
-            weights @ (_matched(first.labels, second.labels, weights)[0] != first.labels)
-            > min(_RIVAL_MASS, _RIVAL_CELL_SHARE / k)
-        )
+        moved = _matched(first.labels, second.labels, weights)[0] != first.labels
+        return bool(weights @ moved > min(_RIVAL_MASS, _RIVAL_CELL_SHARE / k))
 
     kept = [_Draw(c.centers, c.labels)]
-    for draw in draws if radius else ():
+    for draw in draws:
         labels, distances = X.operator.nearest(draw.centers)
         top = max(distances[weights > 0].max(), own[weights > 0].max())
         change = np.minimum(distances / top, 1) ** c.p - np.minimum(own / top, 1) ** c.p
@@ -186,10 +191,12 @@ def _is_stable(instability: float, separation: float, at_gaps: bool) -> bool:
 def _summarise(
     X: MetricMeasureSpace, k: int, p: float, draws: list[_Draw], components: Array | None, seed: int
 ) -> StabilityAt:
-    c, operator = kmeans(X, k, p=p, rng=seed, progress=False), X.operator
+    c = kmeans(X, k, p=p, rng=seed, progress=False)
+    operator = X.operator
     renamed, changes = zip(*(_matched(c.labels, draw.labels, X.weights) for draw in draws))
     labels = np.array(renamed)
-    moved, strays = labels != c.labels, np.zeros(len(draws))
+    moved = labels != c.labels
+    strays = np.zeros(len(draws))
     for cell in range(len(c.centers)):
         joined = moved & (labels == cell)
         if len(points := np.flatnonzero(joined.any(axis=0))):
@@ -197,7 +204,8 @@ def _summarise(
             strays = np.maximum(strays, (joined[:, points] * gaps).max(axis=1))
     shifts = [hausdorff_of(X, c.centers, draw.centers) for draw in draws]
     center_shift, cell_shift = (operator.unit.number(float(np.mean(values))) for values in (shifts, strays))
-    instability, separation = float(np.mean(changes)), valley_depth(c)
+    instability = float(np.mean(changes))
+    separation = valley_depth(c)
     return StabilityAt(
         n_clusters=k,
         center_shift=center_shift,
@@ -269,12 +277,8 @@ def stability(
     """
     X = as_space("X", X)
     p = check_number("p", p, 1)
-    ks = sorted(
-        {
-            check_integer("n_clusters", k)
-            for k in (n_clusters if isinstance(n_clusters, Iterable) else [n_clusters])
-        }
-    )
+    asked = n_clusters if isinstance(n_clusters, Iterable) else [n_clusters]
+    ks = sorted({check_integer("n_clusters", k) for k in asked})
     if not ks:
         raise ValueError("n_clusters is empty; give at least one number.")
     if len(ks) > 1 and not (core := Isolated(X, ks[-1]).cores[0]).all():

@@ -24,10 +24,11 @@ from mmspace.space import MetricMeasureSpace, relearned
 _EACH_SCORE, _POOLED_SCORE = 1.0, 2.5
 """By how many standard errors each valley, and all together, must be lower than the peaks."""
 _NEIGHBOURS = 10
+"""The neighbours of each point in the graph of `base_components`."""
 
 
 class _Valley(NamedTuple):
-    """Masses, as numbers of points."""
+    """The masses in the window at the lower peak and in the one between the peaks, as numbers of points."""
 
     peak: float
     floor: float
@@ -39,7 +40,7 @@ class _Valley(NamedTuple):
 
 
 def _valley(positions: list[Array], counts: list[Array]) -> _Valley:
-    """Between two cells whose points have these positions on a line."""
+    """The valley between two cells whose points have these positions on a line."""
     start, end = (weighted_quantile(own, masses, 0.5) for own, masses in zip(positions, counts))
     line, masses = np.concatenate(positions), np.concatenate(counts)
     first, middle, last = (
@@ -51,10 +52,10 @@ def _valley(positions: list[Array], counts: list[Array]) -> _Valley:
 
 def valley_depth(c: Clustering) -> float:
     """How deep each cell's weakest valley is, pooled: 1 if they are empty, and 0 if chance may explain any of them."""
-    operator, counts = c.X.operator, c.X.weights * np.count_nonzero(c.X.weights)
-    cells = {
-        m: cell for m in range(len(c.centers)) if len(cell := np.flatnonzero((c.labels == m) & (counts > 0)))
-    }
+    operator = c.X.operator
+    counts = c.X.weights * np.count_nonzero(c.X.weights)
+    members = (np.flatnonzero((c.labels == m) & (counts > 0)) for m in range(len(c.centers)))
+    cells = {m: cell for m, cell in enumerate(members) if len(cell)}
     if len(cells) < 2:
         return 0.0
     reserve(

@@ -16,6 +16,7 @@ _LARGEST_SMALL_CLUSTER = 64
 """With no matrix and clusters this small, each point's neighbours serve better than a row for each centre."""
 
 _QUICK_MATRIX_UP_TO = 6000
+"""Up to this many points, the usual search may form a matrix that a formula gives quickly."""
 _DISTANCES_A_SECOND, _MOST_DISTANCES = 2e7, 4e8
 """A search with a time limit spends a small part of it on the matrix."""
 
@@ -35,11 +36,13 @@ class Effort(NamedTuple):
     threaded: bool
     """Whether the starts run side by side."""
     perturbations: int = 0
-    """Of each start, where there is no relaxation."""
+    """The rounds of iterated local search after each start, where there is no relaxation."""
     more_rounds: int = 0
-    """Of ascent at the root, after the first search from the relaxation's centres."""
+    """The rounds of ascent at the root that follow the first search from the relaxation's centres."""
     anneals: int = 0
+    """The runs of simulated annealing."""
     branching_work: float = 0
+    """The costs that branch and bound may read."""
 
 
 _WITH_THE_MATRIX = [

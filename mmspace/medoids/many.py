@@ -1,6 +1,7 @@
 """The search for so many centres that a row of distances for each would be too dear. It works on neighbours alone."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from mmspace.metrics.base import Operator
 from mmspace.metrics.points.copies import Distinct
 
 _SEEDING_ROUNDS = 12
+"""The rounds in which the first centres are drawn."""
 
 _CAP_RANK = 3
 """In a pass of swaps, a client's shortlist reaches as far as this many centres."""
@@ -45,7 +47,7 @@ class ManyCentresSolver:
         self._distinct = Distinct.of(operator, weights, massless=True)
         self._k, self._p = min(k, len(self._distinct.points)), p
         self._rng, self._deadline, self._tick = rng, deadline, tick
-        cluster_size = -(-len(self._distinct.points) // self._k)
+        cluster_size = math.ceil(len(self._distinct.points) / self._k)
         self._near = Neighbourhoods(operator, self._distinct, (_CAP_RANK + 1) * cluster_size)
 
     def _distances(self, centers: Array) -> Array:
@@ -67,7 +69,8 @@ class ManyCentresSolver:
             # The largest of the logarithms plus Gumbel noise are a weighted draw without replacement.
             keys = np.log(self._near.weights[unserved]) + self._p * np.log(distances[unserved])
             order = np.argsort(-keys - self._rng.gumbel(size=len(keys)))
-            centers = np.append(centers, unserved[order[: -(-(self._k - len(centers)) // rounds_left)]])
+            count = math.ceil((self._k - len(centers)) / rounds_left)
+            centers = np.append(centers, unserved[order[:count]])
         return centers
 
     def _descended(self, centers: Array) -> Array:
@@ -78,7 +81,7 @@ class ManyCentresSolver:
                 break
             costs = NeighbourCosts(self._near, 1 / radius, self._p)
             annealer = Annealer(costs, np.arange(len(costs)), costs.paid_at_rank(centers, _CAP_RANK))
-            swapped = annealer.run(centers, 0.0, 2, self._rng)
+            swapped = annealer.run(centers, temperature=0.0, sweeps=2, rng=self._rng)
             before, after = radius, self._radius(swapped)
             if after < before:
                 centers, radius = swapped, after

@@ -22,13 +22,17 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, samples: Any) -> "Pool":
-        if hasattr(samples, "keys") or not np.iterable(samples) or not (samples := list(samples)):
+        is_sequence = not hasattr(samples, "keys") and np.iterable(samples)
+        if is_sequence:
+            samples = list(samples)
+        if not is_sequence or not samples:
             raise ValueError(
                 f"samples must be a list of at least one array of points; got {type(samples).__name__}."
             )
         dim, columns = as_points("samples[0]", samples[0]).shape[1], column_names(samples[0])
         arrays = [as_new_points(f"samples[{s}]", sample, dim, columns) for s, sample in enumerate(samples)]
-        if not all(sizes := [len(array) for array in arrays]):
+        sizes = [len(array) for array in arrays]
+        if not all(sizes):
             raise ValueError(f"samples[{sizes.index(0)}] has no points; give at least one.")
         points = np.concatenate(arrays)
         first, inverse = merge_copies(points)
@@ -56,8 +60,5 @@ class Pool(NamedTuple):
             power_mean(distances[members], np.full(len(members), 1 / len(members)), p)
             for members in self.members
         )
-        return (
-            centers,
-            Pool(self.points[centers], self.columns, [labels[members] for members in self.members]),
-            ground.unit.number(error),
-        )
+        moved = Pool(self.points[centers], self.columns, [labels[members] for members in self.members])
+        return centers, moved, ground.unit.number(error)

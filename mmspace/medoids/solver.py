@@ -25,7 +25,9 @@ _SAFE_EXPONENT = 2
 """Up to this power, the operator's own unit keeps costs in range."""
 
 _FIRST_ROUNDS = 6
+"""The rounds of ascent at the root before the first search from the relaxation's centres."""
 _FEW_CENTRES = 30
+"""Up to this many centres, a search makes more starts, and branches for longer in each turn."""
 
 # A long search takes turns. Each is twice as long as the last, until the longest.
 _LONGEST_TURN = 4
@@ -57,7 +59,9 @@ class Solver:
         deadline: Deadline,
         tick: Callable[[], Any] = lambda: None,
     ) -> None:
-        self.sites, self._k, self._p = sites, min(k, len(sites)), p
+        self.sites = sites
+        self._k = min(k, len(sites))
+        self._p = p
         self._rng, self._deadline, self._tick = rng, deadline, tick
         self._effort = effort_for(sites)
         self._scale = common_scale(sites, self._k) if p * sites.power > _SAFE_EXPONENT else 1.0
@@ -160,7 +164,8 @@ class Solver:
             self._branch_for(brancher, growth * branching)
             before = brancher.upper
             self._anneal(brancher, _ANNEALS_A_TURN, growth * SWEEPS, CORE * (1 + turn % 3))
-            if turn and before == brancher.upper < tried_at and self._try_highs(brancher, goal):
+            has_stalled = turn > 0 and brancher.upper == before
+            if has_stalled and brancher.upper < tried_at and self._try_highs(brancher, goal):
                 tried_at = brancher.upper
 
     def _branch_for(self, brancher: Brancher, work: float) -> None:

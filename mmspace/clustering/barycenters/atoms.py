@@ -36,18 +36,17 @@ class Atoms:
     def __init__(self, X: MetricMeasureSpace, rng: np.random.Generator, deadline: Deadline) -> None:
         self.deadline = deadline
         operator, kept = operator_of(X)
-        ground, self.p, self.weights = operator.ground, operator.p, X.weights
-        self.rows, self.measures = operator.measures[kept], packed(operator.measures[kept])
+        ground = operator.ground
+        self.p = operator.p
+        self.weights = X.weights
+        self.rows = operator.measures[kept]
+        self.measures = packed(operator.measures[kept])
         self.atoms = self.snap = ground.indices
         if len(ground) ** 2 > MOST_DISTANCES:
             pooled = X.weights @ to_masses(self.rows, len(ground))
-            self.atoms = quick_centers(
-                ground,
-                pooled / 2 + 0.5 / len(ground),
-                max(MOST_DISTANCES // len(ground), _FEWEST_ATOMS),
-                self.p,
-                rng,
-            )
+            half_uniform = pooled / 2 + 0.5 / len(ground)
+            n_atoms = max(MOST_DISTANCES // len(ground), _FEWEST_ATOMS)
+            self.atoms = quick_centers(ground, half_uniform, n_atoms, self.p, rng)
             self.snap = ground.nearest(self.atoms)[0]
             reserve(
                 8 * len(self.atoms) * len(ground),
@@ -66,6 +65,7 @@ class Atoms:
         return len(self.atoms) == len(self.snap)
 
     def snapped(self, i: int) -> Array:
+        """Measure i as masses on the atoms, with each of its points moved to the nearest atom."""
         places, masses = self.measures.row(i)
         return np.bincount(self.snap[places], masses, len(self.atoms))
 
@@ -77,11 +77,12 @@ class Atoms:
         return self.between(center[None], np.zeros_like(members), members)
 
     def shifts(self, before: Array, after: Array) -> Array:
-        moved, each = Measures.of(after), np.arange(len(after))
+        """The Wasserstein distance that each centre has moved."""
+        moved = Measures.of(after)
+        each = np.arange(len(after))
         return self.between(before, each, each, moved._replace(atoms=self.atoms[moved.atoms]))
 
 
 def _obeys_triangle(D: Array) -> bool:
-    return len(D) == D.shape[1] <= _MOST_TO_CHECK and all(
-        (row[:, None] + row >= D * (1 - TIE)).all() for row in D
-    )
+    is_checkable = len(D) == D.shape[1] <= _MOST_TO_CHECK
+    return is_checkable and all((row[:, None] + row >= D * (1 - TIE)).all() for row in D)

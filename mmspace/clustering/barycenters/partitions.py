@@ -12,6 +12,7 @@ from mmspace.metrics.wasserstein import packed
 from mmspace.transport.barycenter import by_linear_program
 
 MOST_TO_PARTITION = 10
+"""The most distinct measures whose partitions are all tried."""
 _STALE = 0.01
 """HiGHS's tolerance is relative to the cost before. A proof is made again if it leaves only this share of that."""
 
@@ -20,7 +21,9 @@ def _best_partition(table: Atoms, k: int, radius: float) -> Array | None:
     """The best barycentres of all, or None if HiGHS fails. Each set of the measures is tried as one cluster."""
     massive = np.flatnonzero(table.weights)
     groups = merge_copies(as_items(table.rows[massive]))
-    rows, weights, n = massive[groups.first], groups.total(table.weights[massive]), len(groups.first)
+    rows = massive[groups.first]
+    weights = groups.total(table.weights[massive])
+    n = len(groups.first)
 
     def solved(subset: int) -> tuple[float, list[Array]] | None:
         if table.deadline.passed:

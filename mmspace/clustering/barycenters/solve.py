@@ -26,6 +26,7 @@ _MOST_LINEAR = 30_000
 """Up to this many unknowns, the last barycentres solve their linear programs unasked."""
 _BYTES_AN_UNKNOWN = 500
 _STARTS, _SEVERAL_STARTS_UP_TO = 3, 300_000
+"""The default number of starts, and the unknowns beyond which there is only one."""
 _MEDOIDS_UP_TO = 15_000
 """With no more atoms than this in all the measures, the first start is from their best medoids."""
 _ROUGH_STEPS, _FINE_STEPS = 100, 1500
@@ -218,11 +219,11 @@ def wasserstein_kmeans(
             medoids = kmeans(X, k, p=table.p, rng=generator, progress=False).centers
             return np.array([table.snapped(i) for i in medoids])
 
-        count = 1 if k == 1 else starts or (_STARTS if unknowns <= _SEVERAL_STARTS_UP_TO else 1)
-        turns = (turn for turn in range(count) if not (turn and deadline.passed))
-        best = min(
-            (settle(Lloyd(table, start(turn)), _ROUGH_STEPS) for turn in turns), key=lambda run: run.radius
-        )
+        if starts is None:
+            starts = _STARTS if unknowns <= _SEVERAL_STARTS_UP_TO else 1
+        turns = (turn for turn in range(1 if k == 1 else starts) if turn == 0 or not deadline.passed)
+        runs = (settle(Lloyd(table, start(turn)), _ROUGH_STEPS) for turn in turns)
+        best = min(runs, key=lambda run: run.radius)
         # For one cluster, the linear program is itself the proof.
         proves = exact or (k == 1 and linear and table.is_whole)
         if not proves:
@@ -235,11 +236,5 @@ def wasserstein_kmeans(
     used, labels = np.unique(best.labels, return_inverse=True)
     barycenters = np.zeros((len(used), len(table.snap)))
     barycenters[:, table.atoms] = best.centers[used]
-    return Barycenters(
-        barycenters,
-        labels,
-        is_exact,
-        converged or is_exact,
-        X,
-        [Cost.of(X, own, table.p) for own in best.history],
-    )
+    costs = [Cost.of(X, own, table.p) for own in best.history]
+    return Barycenters(barycenters, labels, is_exact, converged or is_exact, X, costs)

@@ -1,4 +1,4 @@
-"""Local search for k centres: seeding, eager swaps and perturbation."""
+"""Local search for k centres: k-means++ seeding, the eager swaps of FasterPAM, and iterated local search."""
 
 import copy
 import math
@@ -14,8 +14,17 @@ from mmspace.medoids.local.swaps import FORCE, IMPROVE, Assignment, unassigned
 from mmspace.metrics.base import Operator
 
 _SMALL = 1500
+"""With more sites than this, samples of them are tried first, and candidates are priced on threads."""
 _STALL = 3e-4
+"""A sample of candidates has stalled if it gains less than this share of the cost."""
 _TRIES = 32
+"""The candidates in a sample, for each centre. Three quarters lie around it, and the rest are drawn by cost."""
+_FEWEST_SAMPLED_CENTRES = 8
+"""With fewer centres, a sample is about as large as for this many."""
+_MOST_FORCED_SWAPS = 5
+"""The most swaps in one perturbation."""
+_QUICK_UNSCALED_UP_TO = 4
+"""Up to this power, `quick_centers` leaves distances in the operator's own unit."""
 
 
 def common_scale(sites: Sites, k: int) -> float:
@@ -44,10 +53,8 @@ class Search:
 
     def _draw(self, masses: Array, count: int) -> Array:
         cumulative = np.cumsum(masses)
-        return np.minimum(
-            np.searchsorted(cumulative, self._rng.random(count) * cumulative[-1], "right"),
-            masses.nonzero()[0][-1],
-        )
+        drawn = np.searchsorted(cumulative, self._rng.random(count) * cumulative[-1], "right")
+        return np.minimum(drawn, masses.nonzero()[0][-1])
 
     def starting_from(self, centers: Array) -> Assignment:
         a = unassigned(self._sites.weights, self._scale, self._exponent, len(centers))
@@ -86,12 +93,12 @@ class Search:
         owners = a.owners[0, order]
         order = order[np.argsort(owners.astype(np.min_scalar_type(self._k)), kind="stable")]
         sizes = np.bincount(owners)
-        tries = _TRIES * 3 // 4 * max(1, 8 // self._k)
+        tries = _TRIES * 3 // 4 * max(1, _FEWEST_SAMPLED_CENTRES // self._k)
         ranks = sizes[:, None] ** ((np.arange(tries) + self._rng.random((len(sizes), tries))) / tries)
-        near = order[
-            np.minimum(np.cumsum(sizes)[:, None] - sizes[:, None] + ranks.astype(np.int64), len(order) - 1)
-        ]
-        return self._rng.permutation(np.union1d(near, self._draw(a.costs[0], _TRIES // 4 * max(self._k, 8))))
+        starts = np.cumsum(sizes) - sizes
+        near = order[np.minimum(starts[:, None] + ranks.astype(np.int64), len(order) - 1)]
+        costly = self._draw(a.costs[0], _TRIES // 4 * max(self._k, _FEWEST_SAMPLED_CENTRES))
+        return self._rng.permutation(np.union1d(near, costly))
 
     def settle(self, a: Assignment, tries: int) -> Assignment:
         """Try a few costly sites for each centre, once."""
@@ -104,17 +111,19 @@ class Search:
     def descend(self, a: Assignment) -> Assignment:
         """Swap until no swap gains: among all sites if that is affordable, else among fresh samples of them."""
         sites, stalls = self._sites, 0
-        while (
-            a.total[0] and stalls < (1 if sites.exhaustive else 2) and len(sites) > _SMALL * sites.exhaustive
-        ):
-            before, candidates = a.total[0], self._likely(a)
+        uses_samples = len(sites) > (_SMALL if sites.exhaustive else 0)
+        most_stalls = 1 if sites.exhaustive else 2
+        while uses_samples and a.total[0] and stalls < most_stalls:
+            before = a.total[0]
+            candidates = self._likely(a)
             for piece in spans(len(candidates), sites.batch):
                 if self._deadline.passed:
                     return a
                 self._try(a, candidates[piece])
             stalls = stalls + 1 if a.total[0] > before * (1 - _STALL) else 0
         if sites.exhaustive:
-            order, idle, turn = self._rng.permutation(self._eligible), 0, 0
+            order = self._rng.permutation(self._eligible)
+            idle = turn = 0
             pieces = spans(len(order), sites.batch)
             while idle < len(pieces) and a.total[0] and not self._deadline.passed:
                 idle = 0 if self._try(a, order[pieces[turn % len(pieces)]]) else idle + 1
@@ -127,9 +136,8 @@ class Search:
             if not best.total[0] or self._deadline.passed:
                 break
             a = copy.deepcopy(best)
-            self._sites.visit(
-                a, np.unique(self._draw(a.costs[0], int(self._rng.integers(1, min(self._k, 5) + 1)))), FORCE
-            )
+            n_swaps = int(self._rng.integers(1, min(self._k, _MOST_FORCED_SWAPS) + 1))
+            self._sites.visit(a, np.unique(self._draw(a.costs[0], n_swaps)), FORCE)
             if self.descend(a).total[0] <= best.total[0] * (1 + TIE):
                 best = a
         return best
@@ -139,5 +147,6 @@ def quick_centers(operator: Operator, weights: Array, k: int, p: float, rng: np.
     """Up to k points that stand for a measure, from a seeding and a few rounds of swaps."""
     sites = sites_of(operator, weights)
     k = min(k, len(sites))
-    search = Search(sites, k, p, common_scale(sites, k) if p * sites.power > 4 else 1.0, rng, Deadline())
+    scale = common_scale(sites, k) if p * sites.power > _QUICK_UNSCALED_UP_TO else 1.0
+    search = Search(sites, k, p, scale, rng, Deadline())
     return np.sort(sites.points[search.settle(search.seeded(), tries=4).centers])

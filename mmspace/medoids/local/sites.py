@@ -20,8 +20,13 @@ MATRIX_UP_TO = 3000
 """Up to this many points, forming the matrix pays for itself over the restarts."""
 
 _EXHAUSTIVE_UP_TO = 20_000
+"""Up to this many sites, the search tries every one, even if it must compute their rows."""
 _BYTES_A_PAIR = 16
 """The matrix, and as much again for work on it."""
+_ENTRIES_A_BATCH = 2**24
+"""About so many distances are computed for one batch of candidates."""
+_LARGE_GRAPH = 300_000
+"""From this many nodes, a graph takes smaller batches of candidates."""
 
 
 class Sites(ABC):
@@ -62,7 +67,8 @@ class Sites(ABC):
 class MatrixSites(Sites):
     def __init__(self, points: Array, site_of: Array, weights: Array, matrix: Array) -> None:
         super().__init__(points, site_of, weights)
-        self.matrix, self._scan = matrix, TableScan(matrix, np.arange(len(matrix)))
+        self.matrix = matrix
+        self._scan = TableScan(matrix, np.arange(len(matrix)))
         self.exhaustive, self.batch = True, 512
 
     @classmethod
@@ -81,7 +87,7 @@ class RowSites(Sites):
     def __init__(self, operator: Operator, weights: Array) -> None:
         super().__init__(operator.indices, operator.indices, weights)
         self._operator, self._local = operator, threading.local()
-        self.batch = int(np.clip(2**24 // len(weights), 8, 256))
+        self.batch = int(np.clip(_ENTRIES_A_BATCH // len(weights), 8, 256))
 
     def prices(self, a: Assignment, candidates: Array) -> Array:
         def price(piece: slice) -> Array:
@@ -100,19 +106,15 @@ class RowSites(Sites):
             reserve(
                 8 * size * len(self), f"The distances from {len(a.centers)} centres to {len(self)} points"
             )
-            local.held, local.scan = (
-                np.full(size, -1),
-                TableScan(np.empty((size, len(self))), np.zeros(len(self), dtype=np.int64)),
-            )
+            local.scan = TableScan(np.empty((size, len(self))), np.zeros(len(self), dtype=np.int64))
+            local.held = np.full(size, -1)
         wanted = np.union1d(a.centers[a.centers >= 0], candidates)
         missing = np.setdiff1d(wanted, local.held)
         free = np.flatnonzero(~np.isin(local.held, wanted))[: len(missing)]
         if len(missing):
-            local.held[free], local.scan.rows[missing], local.scan.table[free] = (
-                missing,
-                free,
-                self._rows(missing),
-            )
+            local.scan.table[free] = self._rows(missing)
+            local.scan.rows[missing] = free
+            local.held[free] = missing
         return local.scan
 
 
@@ -125,7 +127,9 @@ class GraphSites(Sites):
         points[nodes] = first
         super().__init__(points, form.nodes, weights)
         self._graph, self._local = form.graph, threading.local()
-        self.power, self.exhaustive, self.batch = form.power, False, 128 if len(points) < 300_000 else 32
+        self.power = form.power
+        self.exhaustive = False
+        self.batch = 128 if len(points) < _LARGE_GRAPH else 32
 
     def scan(self, a: Assignment, candidates: Array) -> GraphScan:
         if not hasattr(self._local, "scan"):

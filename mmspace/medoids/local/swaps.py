@@ -1,7 +1,7 @@
-"""The compiled swap step of k-medoids, written once over two questions that a *scan* answers.
+"""The compiled swap step of FasterPAM for k-medoids, written once over two questions that a *scan* answers.
 
 Each point keeps its two nearest centres. Only the points nearer to a candidate than to their second centre
-bear on the candidate's price, and they give that of exchanging it with every centre at once.
+bear on the candidate's *price*, the change in cost from swapping it in. They give that for every centre at once.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ PRICE, IMPROVE, FORCE = -1, -2, -3
 """What to do with a candidate. A mode of 0 or more puts it in that place among the centres."""
 
 HUGE = 1e280
+"""The cap on a cost per unit of mass. A point with no centre pays it."""
 
 
 class Assignment(NamedTuple):
@@ -34,7 +35,9 @@ class Assignment(NamedTuple):
     losses: Array
     """What removing each centre would cost."""
     sizes: Array
+    """The number of points with mass in each cluster."""
     total: Array
+    """The whole cost, as an array of one entry that kernels can write to."""
 
 
 class TableScan(NamedTuple):
@@ -161,12 +164,8 @@ def _put(scan: Any, a: Assignment, m: int, c: int, found: Array, lengths: Array,
     for k in range(count):
         j, rank = found[k], 1
         if lengths[k] < distances[0, j]:
-            owners[1, j], distances[1, j], a.costs[1, j], rank = (
-                owners[0, j],
-                distances[0, j],
-                a.costs[0, j],
-                0,
-            )
+            owners[1, j], distances[1, j], a.costs[1, j] = owners[0, j], distances[0, j], a.costs[0, j]
+            rank = 0
         owners[rank, j], distances[rank, j] = m, lengths[k]
         a.costs[rank, j] = a.weights[j] * unit_cost(lengths[k], a.scale, a.exponent)
     lacking = 0

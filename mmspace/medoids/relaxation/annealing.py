@@ -108,7 +108,8 @@ def _swap(
     for e in entries(by_site, site):
         i, cost = by_site.members[e], by_site.costs[e]
         if cost <= chain.second[i]:
-            served[i], other, paid = True, chain.owners[i], chain.first[i]
+            served[i] = True
+            other, paid = chain.owners[i], chain.first[i]
             if other == place:
                 other, paid = chain.runners_up[i], chain.second[i]
             if cost <= paid:
@@ -142,7 +143,8 @@ def _walk(
         if chain.places[site] < k:
             continue
         if is_stale or (k > _WINDOW and t % _WINDOW == 0):
-            next_place, is_stale = next_place + _WINDOW if next_place + _WINDOW < k else 0, False
+            next_place = next_place + _WINDOW if next_place + _WINDOW < k else 0
+            is_stale = False
             for m in range(next_place, min(next_place + _WINDOW, k)):
                 idlest = m if chain.losses[m] < chain.losses[idlest] else idlest
         change, place = _best_swap(chain, by_site, site, idlest, refunds)
@@ -162,7 +164,8 @@ class Annealer:
     def run(self, centers: Array, temperature: float, sweeps: int, rng: np.random.Generator) -> Array:
         """The centres that are reached from these, which are in the core, by cooling from `temperature`."""
         k, n, size = len(centers), len(self._caps), len(self._core)
-        own, places = np.searchsorted(self._core, centers), np.full(size, k, dtype=np.uint32)
+        own = np.searchsorted(self._core, centers)
+        places = np.full(size, k, dtype=np.uint32)
         places[own] = np.arange(k)
         owners = np.full(n, k, dtype=np.uint32)
         chain = _Chain(own, places, owners, owners.copy(), np.zeros(n), np.zeros(n), np.zeros(k + 1))

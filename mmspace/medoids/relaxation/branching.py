@@ -86,7 +86,8 @@ class Brancher:
         n = len(costs)
         self.root = Node(start[:0], np.arange(n), Dual(prices, np.zeros(n), np.zeros(n)))
         self.root_value, self.root_reduced = 0.0, np.zeros(n)
-        self._stack, self._floor = [self.root], 0.0
+        self._stack = [self.root]
+        self._floor = 0.0
         self.n_nodes = self.work = self._root_rounds = 0
 
     @property
@@ -175,13 +176,15 @@ class Brancher:
     def _tighten(self, node: Node, schedule: _Schedule) -> bool:
         """One round of ascent, and the fixing that it allows. Return whether the node is still of interest."""
         rows, n_open = np.concatenate([node.opened, node.free]), len(node.opened)
-        prices, target = node.dual.prices, max(self.enough, self.upper) * (1 + _OVERSHOOT)
+        prices = node.dual.prices
+        target = max(self.enough, self.upper) * (1 + _OVERSHOOT)
         # No price need exceed what alone rules a choice out. That keeps the sums accurate.
         caps = np.where(self.costs.weights > 0, 2 * target, 0.0)
         if len(rows) * len(prices) > _FEW_COSTS:
             caps = np.minimum(caps, self.caps(prices))
         np.minimum(prices, caps, out=prices)
-        lists, dual = self.costs.below(rows, caps), node.dual._replace(usage=node.dual.usage[rows])
+        lists = self.costs.below(rows, caps)
+        dual = node.dual._replace(usage=node.dual.usage[rows])
         steps = min(schedule.steps, max(_ROUND_WORK // (len(lists.costs) + 1), _FEWEST_STEPS))
         value, reduced, node.rate = ascend(
             lists, n_open, self._k, dual, self._scales(prices), caps, target, self.enough,
@@ -189,11 +192,13 @@ class Brancher:
         )  # fmt: skip
         self.work += steps * (len(lists.costs) + 4 * len(prices)) + len(rows) * len(prices) + _ROUND_OVERHEAD
         node.dual.usage[:] = 0
-        node.dual.usage[rows], node.bound = dual.usage, max(node.bound, value)
+        node.dual.usage[rows] = dual.usage
+        node.bound = max(node.bound, value)
         if node is self.root:
             self.root_value, self.root_reduced[rows] = value, reduced
             self.offer(self.rounded)
-        reduced, wanted = reduced[n_open:], self._k - n_open
+        reduced = reduced[n_open:]
+        wanted = self._k - n_open
         order = np.argsort(reduced, kind="stable")
         self.offer(np.concatenate([node.opened, node.free[order[:wanted]]]))
         if node.bound > self.enough:
@@ -202,10 +207,8 @@ class Brancher:
         room = self.enough - value
         needed = reduced[order[wanted]] - reduced > room
         possible = reduced - reduced[order[wanted - 1]] <= room
-        node.opened, node.free = (
-            np.concatenate([node.opened, node.free[needed]]),
-            node.free[possible & ~needed],
-        )
+        node.opened = np.concatenate([node.opened, node.free[needed]])
+        node.free = node.free[possible & ~needed]
         return True
 
     def _settle(self, node: Node) -> bool:

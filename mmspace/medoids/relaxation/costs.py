@@ -18,6 +18,8 @@ _STRIP = 2**21
 """The distances that one task reads."""
 _MOST_GRAINS = 1e7
 """Among more multiples than this, rounding could pass for a common divisor."""
+_GRAIN_ROUNDING = 1e-14
+"""A cost within this share of a multiple of the grain counts as that multiple."""
 
 
 class Shortlists(NamedTuple):
@@ -46,10 +48,8 @@ def _within(
     matrix: Array, sites: Array, radii: Array, weights: Array, scale: float, p: float
 ) -> tuple[Array, Array, Array]:
     """For each site, how many clients have it within their radius; then all those clients, and their costs."""
-    counts, members = (
-        np.empty(len(sites), dtype=np.int64),
-        np.empty(len(sites) * len(radii) + 1, dtype=np.uint32),
-    )
+    counts = np.empty(len(sites), dtype=np.int64)
+    members = np.empty(len(sites) * len(radii) + 1, dtype=np.uint32)
     end = np.uint64(0)
     for r in range(len(sites)):
         row, start = matrix[sites[r]], end
@@ -112,7 +112,8 @@ class Costs(ABC):
 
     def _radii(self, caps: Array) -> Array:
         """The distance at which each client pays its cap; and -1 for the massless sites."""
-        massive, radii = self.weights > 0, np.full(len(self), -1.0)
+        massive = self.weights > 0
+        radii = np.full(len(self), -1.0)
         with np.errstate(over="ignore", under="ignore"):
             radii[massive] = (
                 (caps[massive] / self.weights[massive]) ** (1 / self._p) / self._scale * (1 + TIE)
@@ -155,17 +156,20 @@ class MatrixCosts(Costs):
 
     @functools.cached_property
     def grain(self) -> float:
-        """There is one where distances are whole and weights are equal."""
+        """A common divisor of all the costs, or 0. There is one where distances are whole and weights are equal."""
         sites = np.arange(len(self))
         levels = np.unique(self.rows(sites[:: max(len(self) // 8, 1)]))
-        if len(levels) < 2 or levels[-1] / _MOST_GRAINS > (step := np.diff(levels).min()):
+        if len(levels) < 2:
+            return 0.0
+        step = np.diff(levels).min()
+        if levels[-1] / _MOST_GRAINS > step:
             return 0.0
         grain = levels[-1] / np.rint(levels[-1] / step)
         for rows in row_spans(len(self), len(self), 2**15):
             multiples = np.minimum(self.rows(sites[rows]), 2 * _MOST_GRAINS * grain) / grain
             if (
                 multiples.max() > _MOST_GRAINS
-                or (np.abs(multiples - np.rint(multiples)) > 1e-14 * multiples).any()
+                or (np.abs(multiples - np.rint(multiples)) > _GRAIN_ROUNDING * multiples).any()
             ):
                 return 0.0
         return float(grain)

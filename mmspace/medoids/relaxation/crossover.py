@@ -18,7 +18,8 @@ def _balanced_choice(changes: Array, surpluses: Array) -> Array:
     uneven = np.flatnonzero(surpluses)
     # A knapsack. Entry s is the least change with a surplus of s, and negative ones count from the end.
     least = np.full(np.abs(surpluses).sum() + 1, np.inf)
-    least[0], taken = 0.0, []
+    least[0] = 0.0
+    taken = []
     for region in uneven:
         with_it = np.roll(least, surpluses[region]) + changes[region]
         taken.append(with_it < least)

@@ -1,6 +1,7 @@
 """The Lagrangian bound of the k-median problem, raised by the volume algorithm of Barahona and Anbil (2000).
 
-Client i pays ``costs[j, i]`` at centre j. For any prices, every choice of k centres costs at least
+Client i pays ``costs[j, i]`` at centre j. Its *price* is the Lagrange multiplier of the constraint that it be served
+once. For any prices, every choice of k centres costs at least
 
     sum(prices) + the sum over its centres j of  reduced[j] = sum_i min(0, costs[j, i] - prices[i]),
 
@@ -17,16 +18,18 @@ from mmspace._runtime.types import Array
 from mmspace.medoids.relaxation.costs import Costs, Shortlists, entries
 
 _LEAST_SCALE = 0.05
+"""The floor on a price's scale, as a share of the mean cost, and on the relative width of its box."""
 _FIRST_WORTH = 0.55
 """The first guess at what a centre is worth, as a share of what removing one costs."""
 _GROWTH, _SHRINKAGE, _LARGEST_RATE = 1.1, 0.66, 2.0
+"""The factors by which the rate of `ascend` changes after a gain and after a stall, and its limit."""
 
 
 class Dual(NamedTuple):
     """The state of the ascent, which `ascend` changes in place."""
 
     prices: Array
-    """Those of the best bound so far."""
+    """The multipliers that gave the best bound so far."""
     direction: Array
     """A running mean of the subgradients."""
     usage: Array

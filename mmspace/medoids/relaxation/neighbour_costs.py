@@ -20,8 +20,10 @@ class Neighbourhoods:
 
     def __init__(self, operator: Operator, distinct: Distinct, count: int) -> None:
         self.operator, self.points, self.weights = operator, distinct.points, distinct.masses
-        self._finder, n = finder_of(operator, self.points), len(self.points)
-        self._next_counts, self._known_within = np.full(n, count), np.zeros(n)
+        self._finder = finder_of(operator, self.points)
+        n = len(self.points)
+        self._next_counts = np.full(n, count)
+        self._known_within = np.zeros(n)
         self._by_site = sparse.csr_array((n, n))
 
     def nearest(self, centers: Array, count: int) -> Table:

@@ -16,6 +16,10 @@ from mmspace.medoids.relaxation.branching import Brancher
 _BEST_COST = 1e7
 """The best cost in HiGHS's units, beside which its absolute tolerances are negligible."""
 _BYTES_AN_ENTRY = 200
+_GRAIN_SHARE, _LEAST_GAP = 0.99, 1e-6
+"""HiGHS stops once its bounds are within this share of the costs' grain, or within this many of its units."""
+_INFEASIBLE = 2
+"""The status that `milp` gives to a program with no solution."""
 
 
 class Program:
@@ -49,7 +53,8 @@ class Program:
         levels = np.cumsum(ends) - ends
         new = examples[sets[levels]] == levels
         self._is_innermost = (np.diff(clients[ends], prepend=-1) != 0)[examples]
-        outer, count = np.flatnonzero(~self._is_innermost), len(examples)
+        outer = np.flatnonzero(~self._is_innermost)
+        count = len(examples)
         covers = sparse.coo_array(
             (np.ones(new.sum()), (sets[levels[new]], sites[new])), (count, len(root.free))
         )
@@ -64,7 +69,8 @@ class Program:
         from scipy.optimize import Bounds, LinearConstraint, milp
 
         brancher, n_free = self._brancher, len(self._free)
-        unit, wanted = brancher.upper / _BEST_COST, len(brancher.best) - len(self._opened)
+        unit = brancher.upper / _BEST_COST
+        wanted = len(brancher.best) - len(self._opened)
         is_site = np.arange(n_free + len(self)) < n_free
         found = highs(
             milp,
@@ -72,7 +78,7 @@ class Program:
             {
                 "mip_rel_gap": 0,
                 "objective_bound": (brancher.upper - self._least) / unit,
-                "mip_abs_gap": max(0.99 * brancher.costs.grain / unit, 1e-6),
+                "mip_abs_gap": max(_GRAIN_SHARE * brancher.costs.grain / unit, _LEAST_GAP),
             },
             c=np.append(np.zeros(n_free), self._steps / unit),
             integrality=is_site,
@@ -84,7 +90,7 @@ class Program:
         )
         if found.x is not None:
             brancher.offer(np.append(self._opened, self._free[np.argsort(-found.x[:n_free])[:wanted]]))
-        if found.status == 2 and "infeasible" in found.message.lower():
+        if found.status == _INFEASIBLE and "infeasible" in found.message.lower():
             brancher.accept_bound(np.inf)
         elif found.get("mip_dual_bound") is not None:
             brancher.accept_bound(self._least + found.mip_dual_bound * unit)

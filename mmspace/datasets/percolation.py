@@ -18,8 +18,11 @@ from mmspace.space import MetricMeasureSpace
 _FLUCTUATION_EXPONENTS = {2: 1 / 3, 3: 0.24}
 """The mean of T(0, n x) exceeds n times its limit by about n to this power, that of the KPZ class in each dimension."""
 _HIGHER_EXPONENT = 0.18
+"""The exponent that is used in four or more dimensions."""
 _SHARES = np.array([1 / 4, 1 / 2, 1])
 """The shares of the distance at which times are read, to extrapolate from."""
+_FIRST_REACH = 1.25
+"""The first search reaches this many times as far as the farthest site. It is redone if a path could leave it."""
 
 
 def percolation_ball(
@@ -149,7 +152,8 @@ class LimitShape:
         >>> mm.compare_kmeans(mm.percolation_ball(6, passage_times=1), limit, n_clusters=1).center_error
         0.0
         """
-        dim, reach = self.directions.shape[1], np.abs(self.boundary).max()
+        dim = self.directions.shape[1]
+        reach = np.abs(self.boundary).max()
         norm = PolytopeNorm.around(_symmetric_images(self.boundary).reshape(-1, dim))
 
         def inside(steps: float) -> Array:
@@ -176,9 +180,10 @@ def _times_to(places: Array, passage_times: PassageTimes, seed: int) -> Array:
     dim = places.shape[-1]
     corners = np.floor(places)[..., None, :] + list(itertools.product([0, 1], repeat=dim))
     shares = (1 - np.abs(corners - places[..., None, :])).prod(axis=-1)
-    sites, origin = corners.reshape(-1, dim).astype(np.int64), np.zeros(dim, dtype=np.int64)
+    sites = corners.reshape(-1, dim).astype(np.int64)
+    origin = np.zeros(dim, dtype=np.int64)
     environment = FirstPassage(passage_times, seed).environment(dim)
-    found = environment.search(origin, int(1.25 * np.abs(sites).max()) + 2)
+    found = environment.search(origin, int(_FIRST_REACH * np.abs(sites).max()) + 2)
     if (latest := found.times[found.nodes(sites)].max()) > found.escape:
         found = environment.ball(origin, np.nextafter(latest, np.inf))
     return (shares * found.times[found.nodes(sites)].reshape(shares.shape)).sum(axis=-1)
@@ -192,7 +197,8 @@ def _paces(
     if dim == 1:  # A time is a sum of independent terms, so its mean has no bias to remove.
         images, lengths, coefficients = directions[:, None], np.array([distance]), np.ones(1)
     else:
-        images, lengths = _symmetric_images(directions), distance * _SHARES
+        images = _symmetric_images(directions)
+        lengths = distance * _SHARES
         biases = lengths ** (_FLUCTUATION_EXPONENTS.get(dim, _HIGHER_EXPONENT) - 1)
         # The intercept of the least-squares line through the points (bias, pace).
         coefficients = np.linalg.pinv(np.column_stack([np.ones(len(lengths)), biases]))[0]

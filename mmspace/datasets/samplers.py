@@ -67,13 +67,14 @@ def swiss_roll(n: int, rng: Seed = None, *, height: float = 21.0, noise: float =
     >>> [part.shape for part in datasets.swiss_roll(10, rng=0)]
     [(10, 3), (10, 2)]
     """
-    generator, turns = check_rng(rng), np.linspace(1.5 * np.pi, 4.5 * np.pi, 256)
+    generator = check_rng(rng)
+    turns = np.linspace(1.5 * np.pi, 4.5 * np.pi, 256)
     arcs = _spiral_length(turns)
     flat = generator.uniform(
         0, [arcs[-1] - arcs[0], check_number("height", height)], (check_integer("n", n), 2)
     )
     t = np.interp(flat[:, 0] + arcs[0], arcs, turns)
-    for _ in range(2):
+    for _ in range(2):  # Newton's method on the arc length.
         t -= (_spiral_length(t) - arcs[0] - flat[:, 0]) / np.sqrt(1 + t**2)
     points = np.column_stack([t * np.cos(t), flat[:, 1], t * np.sin(t)])
     return SwissRoll(points + generator.normal(0, check_number("noise", noise, 0), points.shape), flat)
@@ -110,7 +111,8 @@ def nonuniform_circle(n: int, rng: Seed = None, *, amplitude: float = 0.6, n_mod
     """
     if check_number("amplitude", amplitude, 0) > 1:
         raise ValueError(f"amplitude must be at most 1, or the density would be negative; got {amplitude!r}.")
-    generator, modes = check_rng(rng), check_integer("n_modes", n_modes)
+    generator = check_rng(rng)
+    modes = check_integer("n_modes", n_modes)
     angles = generator.uniform(0, 2 * np.pi, check_integer("n", n))
     # Half a period on, the density's excess is its shortfall here. So a rejected point moves there.
     angles += np.pi / modes * (generator.random(n) > 1 + amplitude * np.cos(modes * angles))

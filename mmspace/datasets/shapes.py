@@ -7,6 +7,11 @@ import numpy as np
 from mmspace._runtime.reading.checks import check_integer, check_rng
 from mmspace._runtime.types import Array, Seed
 
+_FEWEST_TRIALS = 4096
+"""Rejection sampling draws at least this many points a round."""
+_MOST_EMPTY_ROUNDS = 200
+"""It gives up if so many rounds find no point at all."""
+
 
 def uniform_on(
     inside: Callable[[Array], Array],
@@ -48,9 +53,9 @@ def uniform_on(
     pieces: list[Array] = []
     found = 0
     while found < n:
-        if not found and len(pieces) == 200:
+        if not found and len(pieces) == _MOST_EMPTY_ROUNDS:
             raise ValueError(f"inside was false all over the box from {low} to {high}; give a tighter box.")
-        trial = generator.uniform(low, high, (max(n, 4096), len(low)))
+        trial = generator.uniform(low, high, (max(n, _FEWEST_TRIALS), len(low)))
         pieces.append(trial[inside(trial)])
         found += len(pieces[-1])
     return np.concatenate(pieces)[:n]

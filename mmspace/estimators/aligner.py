@@ -1,4 +1,4 @@
-"""`GMMDAligner`."""
+"""`GMMDAligner`: the maps that `gmmd` learns, as a scikit-learn transformer."""
 
 import math
 from typing import Any, Self
@@ -97,10 +97,21 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         device: str | None = None,
         random_state: RandomState = None,
     ) -> None:
-        self.target, self.metric, self.normalize, self.penalty = target, metric, normalize, penalty
-        self.pairs, self.labels, self.features, self.partial = pairs, labels, features, partial
-        self.kernel, self.maps, self.n_init, self.max_iter, self.tol = kernel, maps, n_init, max_iter, tol
-        self.device, self.random_state = device, random_state
+        self.target = target
+        self.metric = metric
+        self.normalize = normalize
+        self.penalty = penalty
+        self.pairs = pairs
+        self.labels = labels
+        self.features = features
+        self.partial = partial
+        self.kernel = kernel
+        self.maps = maps
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.device = device
+        self.random_state = random_state
 
     def fit(
         self,
@@ -140,8 +151,10 @@ class GMMDAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 "GMMDAligner requires y to be passed, but the target y is None. Pass the second data set."
             )
 
+        x_metric, y_metric = as_pair("metric", self.metric)
         self.matching_ = gmmd(
-            *map(self._space, ("X", "target"), (X, target), as_pair("metric", self.metric)),
+            self._space("X", X, x_metric),
+            self._space("target", target, y_metric),
             pairs=self.pairs if pairs is None else pairs,
             labels=self.labels if labels is None else labels,
             features=self.features if features is None else features,

@@ -27,6 +27,7 @@ _FERMAT = Fermat(alpha=8, rooted=True, n_neighbors=12, connect=True)
 _FERMAT_DIMENSION = 4.0
 """Above this intrinsic dimension, the gaps between points are as wide as those between clusters."""
 _FEWEST_TO_DIFFUSE, _FEWEST_NEIGHBOURS = 32, 5
+"""The fewest points on which a diffusion is tried, and the fewest neighbours in its graph."""
 _MOST_TO_TRY_BOTH = 400_000
 """Points times eigenvectors. In few dimensions, more would take far longer than Fermat's metric does."""
 
@@ -60,7 +61,8 @@ def default_fit(X: MetricMeasureSpace, k: int, cluster: Cluster) -> Fit:
     candidates = _candidates(X, k, skeleton)
     if len(candidates) == 1:
         return candidates[0].fit(cluster)
-    best, least, judge = None, np.inf, _Judge(skeleton.finder, candidates[0].kept)
+    judge = _Judge(skeleton.finder, candidates[0].kept)
+    best, least = None, np.inf
     for candidate in candidates:
         if candidate.margin < least:
             fit = candidate.fit(cluster)
@@ -76,6 +78,7 @@ class _Candidate(NamedTuple):
     kept: Array
     """A mask of the points that are not set aside."""
     margin: float
+    """A penalty that is added to the candidate's normalised cut."""
     diffusion: Diffusion | None = None
 
     def fit(self, cluster: Cluster) -> Fit:
@@ -123,7 +126,8 @@ class _Judge:
         distances, positions = own_table(skeleton, _MUTUAL + 1)
         owners = np.arange(len(skeleton)).repeat(positions.shape[1])
         graph = undirected(len(skeleton), owners, positions.ravel(), distances.ravel(), mutual=True)
-        self._core, self._ends = core, skeleton.members[np.array([graph.owners, graph.targets])]
+        self._core = core
+        self._ends = skeleton.members[np.array([graph.owners, graph.targets])]
 
     def normalised_cut(self, fit: Fit, k: int) -> float:
         """The sum over the clusters of the share of their edges that leave them (Shi and Malik 2000); 1 for none."""

@@ -18,6 +18,7 @@ from mmspace.space import MetricMeasureSpace, SpaceLike, as_new_points
 _RANK_FOR_FAR, _RANK_FOR_SHARE = 3, 8
 """A small cluster must not look far from itself, while a ranking of the bulk needs a steadier measure."""
 _ROUNDING = 1e-9
+"""The share by which a mass or a distance must pass its limit."""
 
 
 class Fence(NamedTuple):

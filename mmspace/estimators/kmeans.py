@@ -1,4 +1,4 @@
-"""`FrechetKMeans`."""
+"""`FrechetKMeans`: `kmeans` under a learned metric, as a scikit-learn clusterer."""
 
 from dataclasses import replace
 from functools import partial
@@ -166,23 +166,24 @@ class FrechetKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         solve = partial(kmeans, n_clusters=k, p=self.p, n_init=self.n_init, rng=seed_of(self.random_state))
         if self.metric is None and is_table:
             fit = default_fit(X, k, solve)
-            fence, space = Fence.around(X, fit.kept, self.outliers), fit.clustering.X
-            if fence and space.weights[excluded := fence.excludes(X)[fit.rows]].any():
-                space = space.with_weights(space.weights * ~excluded)
+            fence = Fence.around(X, fit.kept, self.outliers)
+            space = fit.clustering.X
+            if fence:
+                excluded = fence.excludes(X)[fit.rows]
+                if space.weights[excluded].any():
+                    space = space.with_weights(space.weights * ~excluded)
             if self.exact or space is not fit.clustering.X:
                 fit = fit._replace(clustering=solve(space, init=fit.clustering, exact=self.exact))
             return fit, fence
-        if (
-            is_table
-            and not is_precomputed(self.metric)
-            and (X is not whole or isinstance(self.metric, Learned))
-        ):
+        are_points = is_table and not is_precomputed(self.metric)
+        if are_points and (X is not whole or isinstance(self.metric, Learned)):
             X = _learned(X, as_metric("metric", self.metric))
         return Fit(np.arange(len(X)), solve(X, outliers=self.outliers, exact=self.exact)), None
 
     def _labelled(self, whole: MetricMeasureSpace, clustered: Array) -> Array:
         """The labels of all rows, of which those at `clustered` are in `space_`."""
-        labels, others = np.empty(len(whole), dtype=np.int64), np.delete(np.arange(len(whole)), clustered)
+        labels = np.empty(len(whole), dtype=np.int64)
+        others = np.delete(np.arange(len(whole)), clustered)
         labels[clustered] = self._renumbered(self.clustering_.labels)
         if len(others) and is_precomputed(self.metric):
             labels[others] = self._nearest_column(whole.distances(others, self.center_indices_))

@@ -59,9 +59,8 @@ class Canvas:
         if self.layout.frame is not None:
             return to_host(points) @ self.layout.frame
         operator = self._space.operator
-        return self.positions[
-            operator.nearest(operator.indices, as_new_points("points", points, self._space))[0]
-        ]
+        new = as_new_points("points", points, self._space)
+        return self.positions[operator.nearest(operator.indices, new)[0]]
 
     def draw(self, ax: Any, colors: Array, positions: Array | None = None, **style: Any) -> None:
         """Draw the space with a row of red, green and blue for each point, at its own `positions` or at others."""

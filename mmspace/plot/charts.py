@@ -25,7 +25,9 @@ _MOST_BINS = 100
 """The most rows, or columns, in the picture of a coupling."""
 
 _MOST_CLASSES = 40
+"""The most rows, or columns, in a table between classes."""
 _HEADROOM = 0.25
+"""The margin that leaves room for a legend, as a share of the bars' range."""
 _SHEPARD_SIZE = 150
 """The points whose pairs are drawn in a Shepard diagram."""
 
@@ -95,10 +97,8 @@ def coupling(
     if labels is None:
         keys = Canvas(pair.Y).positions[:, 0]
         masses = plan.sum(axis=1)
-        rows = _bins(
-            np.divide(plan.tocsr() @ keys, masses, out=np.full(len(masses), np.inf), where=masses > 0)
-        )
-        cols = _bins(keys)
+        mean_keys = np.divide(plan.tocsr() @ keys, masses, out=np.full(len(masses), np.inf), where=masses > 0)
+        rows, cols = _bins(mean_keys), _bins(keys)
     else:
         of_x, of_y = as_pair("labels", labels)
         rows, row_names = _classes(of_x, pair.X)

@@ -22,6 +22,7 @@ GREY = np.array([0.78, 0.78, 0.78])
 BLUE = np.array([0.3, 0.52, 0.75])
 
 _MOST_IN_KEY = 20
+"""The most labels that get a legend, and the most whole numbers that are taken for classes."""
 _TAILS = 1, 99
 """The percentiles of position between which colours vary, so that outliers do not take the whole range."""
 
@@ -47,7 +48,7 @@ def read_values(values: Any, X: MetricMeasureSpace, name: str = "color") -> Arra
     """A user's values in the order of X: floats, rows of red, green and blue, or labels as objects."""
     values = in_order(name, plain(values), X)
     if isinstance(values, list | tuple) and not isinstance(values[0], list | np.ndarray):
-        has_floats = any(isinstance(v, float | np.floating) and v == v for v in values)
+        has_floats = any(isinstance(v, float | np.floating) and not np.isnan(v) for v in values)
         if has_floats and all(v is None or isinstance(v, numbers.Real) for v in values):
             return np.array(values, dtype=float)
         return np.fromiter(values, dtype=object)

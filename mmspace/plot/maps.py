@@ -29,12 +29,8 @@ def _colors(pair: Correspondence, color: Any) -> tuple[Array, Array, Palette]:
         check_choice("color, unless it has an entry for each point,", color, ["confidence"])
         palette = Palette(pair.confidence, title="confidence", limits=(0, 1))
         return palette.colors[0], np.tile(GREY, (len(pair.Y), 1)), palette
-    if (
-        isinstance(color, tuple)
-        and len(color) == 2
-        and hasattr(color[0], "__len__")
-        and not isinstance(color[0], str)
-    ):
+    is_pair = isinstance(color, tuple) and len(color) == 2
+    if is_pair and hasattr(color[0], "__len__") and not isinstance(color[0], str):
         palette = Palette(read_values(color[0], pair.X), read_values(color[1], pair.Y))
         return palette.colors[0], palette.colors[1], palette
     palette = Palette(rainbow(Canvas(pair.Y).positions) if color is None else read_values(color, pair.Y))

@@ -53,8 +53,10 @@ def study(s: Study, ax: "Axes | None" = None, label: str = "mean", *, slope: flo
     (line,) = ax.plot(
         s.sizes, s.means, marker="o", label=label if s.rate is None else f"{label}, rate {s.rate:.2f}"
     )
-    colour, is_logarithmic = line.get_color(), s.means.min() > 0
-    is_cut, is_left_out = is_logarithmic & (s.low <= 0), s.means <= s.floor
+    colour = line.get_color()
+    is_logarithmic = s.means.min() > 0
+    is_cut = is_logarithmic & (s.low <= 0)
+    is_left_out = s.means <= s.floor
     low = np.where(is_cut, _CUT * s.means, s.low)
     ax.fill_between(s.sizes, low, s.high, color=colour, alpha=0.2, linewidth=0)
     if is_cut.any():

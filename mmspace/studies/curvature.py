@@ -11,6 +11,11 @@ from mmspace._runtime.reading.inputs import as_points
 from mmspace._runtime.types import Array, ArrayLike
 from mmspace.metrics.population import density_at
 
+_STEP_SHARE = 1e-3
+"""The default step of the differences, as a share of the points' spread or of the sphere's radius."""
+_LOG_ROUNDING = 1e-14
+"""The rounding that is allowed for in the logarithm of the density, relative to 1 plus its size."""
+
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
@@ -84,7 +89,7 @@ def fermat_curvature(
     manifold : {"flat", "sphere"}
         ``"flat"``, with K = 0, or the unit ``"sphere"``, with K = 1.
     step : float, optional
-        That of the differences. The default is a thousandth of the points' spread.
+        The step of the finite differences. The default is a thousandth of the points' spread.
 
     Returns
     -------
@@ -107,12 +112,11 @@ def fermat_curvature(
     >>> r.is_nonpositive, r.values.round(6)
     (True, array([-1., -1.]))
     """
-    x, round_ = (
-        as_points("points", points),
-        check_choice("manifold", manifold, ("flat", "sphere")) == "sphere",
-    )
+    x = as_points("points", points)
+    on_sphere = check_choice("manifold", manifold, ("flat", "sphere")) == "sphere"
+    K = 1 if on_sphere else 0
     frames = np.broadcast_to(np.eye(x.shape[1]), (len(x), x.shape[1], x.shape[1]))
-    if round_:
+    if on_sphere:
         if not np.allclose(norms := np.linalg.norm(x, axis=1), 1):
             raise ValueError(
                 f"points must lie on the unit sphere, but row {np.abs(norms - 1).argmax()} does not."
@@ -121,25 +125,25 @@ def fermat_curvature(
     if (dim := frames.shape[1]) < 2:
         raise ValueError(f"Curvature needs at least two dimensions; points has shape {x.shape}.")
     kappa = (1 - check_number("alpha", alpha, 1)) / dim
-    h = (
-        1e-3 * (1 if round_ else float(x.std(axis=0).max()) or 1)
-        if step is None
-        else check_number("step", step)
-    )
+    if step is None:
+        spread = 1 if on_sphere else float(x.std(axis=0).max()) or 1
+        h = _STEP_SHARE * spread
+    else:
+        h = check_number("step", step)
 
     def log_density(offset: Array) -> Array:
         length, direction = np.linalg.norm(offset), offset @ frames
-        moved = np.cos(length) * x + np.sinc(length / np.pi) * direction if round_ else x + direction
+        moved = np.cos(length) * x + np.sinc(length / np.pi) * direction if on_sphere else x + direction
         return np.log(density_at(density, moved, positive=True))
 
     def criterion(w: Array, H: Array) -> tuple[Array, Array]:
         values, vectors = np.linalg.eigh(kappa**2 * w[:, :, None] * w[:, None] - kappa * H)
-        return round_ + values[:, -2:].sum(axis=1) - kappa**2 * (w**2).sum(axis=1), vectors[:, :, -2:]
+        return K + values[:, -2:].sum(axis=1) - kappa**2 * (w**2).sum(axis=1), vectors[:, :, -2:]
 
     fine, coarse = _derivatives(log_density, dim, h), _derivatives(log_density, dim, 2 * h)
     sums, planes = criterion(*((4 * a - b) / 3 for a, b in zip(fine, coarse)))  # Richardson's extrapolation.
     logs = log_density(np.zeros(dim))
-    errors = np.abs(sums - criterion(*fine)[0]) + 1e-14 * (1 + np.abs(logs)) / h**2
+    errors = np.abs(sums - criterion(*fine)[0]) + _LOG_ROUNDING * (1 + np.abs(logs)) / h**2
     values = sums * np.exp(-2 * kappa * logs)
     worst = int(values.argmax())
     return Curvature(

@@ -51,10 +51,8 @@ def smoothed_laplacian(
     from scipy.special import logsumexp
 
     x = as_points("points", points)
-    at, width = (
-        as_new_points("at", at, x.shape[1], column_names(points)),
-        (2 * check_number("eps", eps)) ** 0.5,
-    )
+    at = as_new_points("at", at, x.shape[1], column_names(points))
+    width = (2 * check_number("eps", eps)) ** 0.5
     own, there = (as_floats("function's values", function(z)) for z in (x, at))
     if len(x) < 2 or own.shape != (len(x),):
         raise ValueError(

@@ -38,11 +38,10 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
 }
 _BY_NAME |= {function.__name__: function for function in _BY_NAME.values()}
 
-
 _SYMMETRIC = [function for function in _BY_NAME.values() if function is not gromov_monge]
 
-
 _MOST_SIDE_BY_SIDE = 1200
+"""The most points of a space whose pairs run side by side on threads."""
 
 
 def value_of(result: Any) -> float:
@@ -54,7 +53,7 @@ def _measure(distance: Callable[..., Any], X: Any, Y: Any, options: dict[str, An
 
 
 def _common_penalty(function: Any, spaces: list[Any], options: dict[str, Any]) -> dict[str, Any]:
-    """Each pair's own default would put its value on a scale of its own."""
+    """One penalty for all pairs, as an option. Each pair's own default would put its value on a scale of its own."""
     unbalanced = function is unbalanced_gromov_wasserstein
     if (
         not (unbalanced or function in (gmmd, ubgm))
@@ -65,9 +64,8 @@ def _common_penalty(function: Any, spaces: list[Any], options: dict[str, Any]) -
     ):
         return {}
     metric = None if unbalanced else KernelInduced()
-    length = (
-        float(np.mean([Chart.fit(as_space("spaces", X, metric), None).mean_distance for X in spaces])) or 1.0
-    )
+    lengths = [Chart.fit(as_space("spaces", X, metric), None).mean_distance for X in spaces]
+    length = float(np.mean(lengths)) or 1.0
     return {"penalty": default_penalty(length, options.get("p", 2)) if unbalanced else PENALTY * length}
 
 
@@ -93,9 +91,8 @@ def _lower_bounds(function: Any, spaces: list[Any], options: dict[str, Any]) -> 
     p = options.get("p", 1 if function is bgm else 2)
     rows = spectral_coordinates([as_space("spaces", X) for X in spaces])
     scale = np.abs(rows).max() or 1.0
-    rows = (
-        rows[:, : None if p >= 2 else 1] / scale
-    )  # Below p = 2 only the mean distance, which comes first, holds.
+    # Below p = 2 only the mean distance, which comes first, holds.
+    rows = (rows if p >= 2 else rows[:, :1]) / scale
     return cdist(rows, rows) * scale * (3 if function is bgm else 1)
 
 
@@ -104,9 +101,8 @@ def _nearest(matrix: Array, bounds: Array, count: int, solve: Callable[[Array], 
     n, batch = len(matrix), count
     while True:
         known = np.where(np.isnan(matrix) | np.eye(n, dtype=bool), np.inf, matrix)
-        hopeful = np.isnan(matrix) & (
-            bounds * (1 - GAP) <= np.partition(known, count - 1)[:, count - 1, None]
-        )
+        cutoffs = np.partition(known, count - 1)[:, count - 1, None]
+        hopeful = np.isnan(matrix) & (bounds * (1 - GAP) <= cutoffs)
         if not hopeful.any():
             break
         ranks = np.argsort(np.argsort(np.where(hopeful, bounds, np.inf), kind="stable"))
@@ -182,7 +178,8 @@ def pairwise(
     is_ours = function in _BY_NAME.values()
     metric = KernelInduced() if function in (gmmd, ubgm) else None
     spaces = [_read_once(data, metric) if is_ours else data for data in spaces]
-    n, options = len(spaces), _common_penalty(function, spaces, given)
+    n = len(spaces)
+    options = _common_penalty(function, spaces, given)
     is_seeded = "rng" in inspect.signature(function).parameters and "rng" not in given
     mirrored = function in _SYMMETRIC if symmetric is None else check_flag("symmetric", symmetric)
     first_seed = task_seeds(rng, 1)[0]
@@ -190,22 +187,16 @@ def pairwise(
         distance = functools.partial(gromov_wasserstein_value, **given)
     matrix = np.where(np.eye(n), 0.0, np.nan)
 
+    def task(i: int, j: int) -> tuple[Any, ...]:
+        seed = {"rng": first_seed + i * n + j} if is_seeded else {}
+        return distance, spaces[i], spaces[j], options | seed
+
     def solve(wanted: Array) -> None:
         rows, cols = np.nonzero(np.triu(wanted | wanted.T) if mirrored else wanted)
-        tasks = {
-            (i, j): (
-                distance,
-                spaces[i],
-                spaces[j],
-                options | {"rng": first_seed + i * n + j} if is_seeded else options,
-            )
-            for i, j in zip(rows.tolist(), cols.tolist())
-        }
-        matrix[rows, cols] = list(
-            run_tasks(
-                _measure, tasks, executor, "pairwise", progress, threaded=is_ours and _are_small(spaces)
-            ).values()
-        )
+        tasks = {(i, j): task(i, j) for i, j in zip(rows.tolist(), cols.tolist())}
+        threaded = is_ours and _are_small(spaces)
+        values = run_tasks(_measure, tasks, executor, "pairwise", progress, threaded=threaded)
+        matrix[rows, cols] = list(values.values())
         if mirrored:
             matrix[cols, rows] = matrix[rows, cols]
 

@@ -131,12 +131,12 @@ def convergence(
     floor = check_number("floor", floor, 0)
     names = list(itertools.product(counts, range(check_integer("n_repeats", n_repeats, 2))))
     tasks = {name: (quantity, name[0], seed) for name, seed in zip(names, task_seeds(rng, len(names)))}
-    values = np.reshape(
-        list(run_tasks(_run, tasks, executor, "study", progress).values()), (len(counts), n_repeats)
-    )
+    results = run_tasks(_run, tasks, executor, "study", progress)
+    values = np.reshape(list(results.values()), (len(counts), n_repeats))
     means = values.mean(axis=1)
     margins = stdtrit(n_repeats - 1, (1 + confidence) / 2) * values.std(axis=1, ddof=1) / n_repeats**0.5
-    sizes, fitted = np.array(counts), means > floor
+    sizes = np.array(counts)
+    fitted = means > floor
     rate = interval = None
     if fitted.sum() > 1:
         rate, interval = _power_law(sizes[fitted], means[fitted], margins[fitted])

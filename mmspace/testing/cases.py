@@ -21,8 +21,11 @@ NEAR, NEARER = 1e-4, 1e-8
 """Two places on a path that reaches its limit at 0."""
 
 _SHUFFLES = 200
+"""The rearrangements of a space's distances among which a lookalike is sought."""
 _STEPS = st.sampled_from([1, 1 / 2, 1 / 16])
+"""The relative changes of scale or of mass between related cases."""
 _MODULUS_STEPS = st.sampled_from([1.0, 0.1, 0.01, 1e-4])
+"""The distances at which a claimed modulus of continuity is tested."""
 
 
 def _unlike(first: Array, second: Array, axis: int | tuple[int, ...]) -> Array:
@@ -116,7 +119,9 @@ def triangles(draw: st.DrawFn, spaces: Spaces) -> Example:
 
 def _path_of_spaces(draw: st.DrawFn, X: Space) -> Callable[[float], Space]:
     """Spaces that tend in the measured Gromov-Hausdorff sense to the one at 0, which has the points of X."""
-    blueprint, seed, size = Blueprint.of(X), draw(seeds), X.diameter() or 1.0
+    blueprint = Blueprint.of(X)
+    seed = draw(seeds)
+    size = X.diameter() or 1.0
     atom = draw(st.integers(0, len(X) - 1))
     others = X.weights * (np.arange(len(X)) != atom)
     match draw(st.sampled_from(["split", "shake", "shift mass", "vanish"])):
@@ -223,7 +228,9 @@ def measure_triangles(draw: st.DrawFn, spaces: Spaces) -> Example:
 
 def _on_doubled_space(draw: st.DrawFn, pair: Example, distances: list[float]) -> tuple[Example, Array]:
     """The pair on a space with a twin of each atom of u at each of `distances`, and u moved to each set of twins."""
-    blueprint, seed, u = Blueprint.of(pair["X"]), draw(seeds), pair["u"]
+    blueprint = Blueprint.of(pair["X"])
+    seed = draw(seeds)
+    u = pair["u"]
     atoms = np.flatnonzero(u)
     for distance in distances:
         blueprint = blueprint.split(atoms, distance, seed)

@@ -301,7 +301,9 @@ def check_divergence(
         raise ValueError(f"divergence and modulus must be functions; got {divergence!r} and {modulus!r}.")
     check_number("tol", tol, 0)
 
-    D, search = _Divergence(divergence), Search(max_examples, rng)
-    judge = _calibrated(D, search.pilot((cases.pairs if on_spaces else cases.measure_pairs)(spaces)), tol)
+    D = _Divergence(divergence)
+    search = Search(max_examples, rng)
+    pairs = cases.pairs(spaces) if on_spaces else cases.measure_pairs(spaces)
+    judge = _calibrated(D, search.pilot(pairs), tol)
     known = (_laws_on_spaces if on_spaces else _laws_on_measures)(D, judge, spaces, modulus)
     return search.report({name: D.given_the_doubt(law) for name, law in known.items()}, laws)

@@ -18,6 +18,7 @@ from mmspace.testing.strategies import point_sets
 
 _MOST_POINTS = 7
 _MANIFOLD_GRID = 216
+"""The size of the grid from which points of a manifold are drawn."""
 _ASK_FOR_DOMAIN = "Pass points=, a strategy for arrays of points in its domain."
 
 
@@ -168,7 +169,8 @@ def check_metric(
     strategy = (
         _default_points(chosen) if points is None else check_strategy("points", points, "point_sets(dim=2)")
     )
-    search, distances = Search(max_examples, rng), functools.partial(_raw_distances, metric)
+    search = Search(max_examples, rng)
+    distances = functools.partial(_raw_distances, metric)
     matrices = _pilot_matrices(distances, search.pilot(strategy))
     defined = [D for D in matrices if not np.isnan(D).any()]
     rounding = Rounding(check_number("tol", tol, 0), typical_size(np.abs(D).max() for D in defined))

@@ -138,7 +138,8 @@ class Search:
         self, strategy: st.SearchStrategy[Any], condition: Callable[[Any], bool], n_cases: int, start: int
     ) -> None:
         """Offer `n_cases` more after the first `start`. Each run opens with the simplest, which is offered once."""
-        calls, n_skipped = itertools.count(), int(start > 0)
+        calls = itertools.count()
+        n_skipped = int(start > 0)
         options = settings(
             max_examples=n_cases + n_skipped,
             deadline=None,

@@ -94,7 +94,8 @@ def point_sets(draw: st.DrawFn, min_size: int = 1, max_size: int = 5, dim: int |
     (3, 2)
     """
     columns = draw(st.integers(1, 3)) if dim is None else check_integer("dim", dim)
-    n, reach = draw(_sizes(min_size, max_size)), max(max_size, 12)
+    n = draw(_sizes(min_size, max_size))
+    reach = max(max_size, 12)
     sites = st.tuples(*[st.integers(-reach, reach)] * columns)
     points = np.array(
         draw(st.lists(sites, min_size=max_size, max_size=max_size, unique=True))[:n], dtype=np.float64
@@ -186,7 +187,8 @@ def measures(draw: st.DrawFn, space: Space | int, *, full_support: bool = False)
     n_atoms = None if full_support else draw(st.sampled_from([1, 2, None, None]))
     if n_atoms is None:
         masses = np.array(draw(_lists(st.integers(int(full_support), 6), n)))
-        masses[0] += not masses.any()
+        if not masses.any():
+            masses[0] = 1
     else:
         atoms = draw(_lists(st.integers(0, n - 1), n_atoms))
         masses = np.bincount(atoms, draw(_lists(st.integers(1, 6), n_atoms)), n)

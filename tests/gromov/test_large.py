@@ -107,3 +107,20 @@ def test_many_pairs_are_single_pairs_and_no_worse_than_pot(rng):
         for i, j in zip(*np.triu_indices(4, 1)):
             assert found[i, j] == mm.gromov_wasserstein(spaces[i], spaces[j], n_init=n_init).value
             assert found[i, j] ** 2 <= ot.gromov.gromov_wasserstein2(matrices[i], matrices[j]) * (1 + 1e-6)
+
+
+def test_a_gradient_that_settles_on_a_sample_serves_all_points(stretched, monkeypatch):
+    monkeypatch.setattr("mmspace.gromov.multiscale.refine._MOST_IN_EVERY_STEP", 1000)
+    monkeypatch.setattr("mmspace.gromov.multiscale.refine._SAMPLED_PAIRS", 600)
+    x, y, f = stretched
+    r = mm.gromov_wasserstein(x, y)
+    np.testing.assert_allclose([r.plan.sum(axis=0), r.plan.sum(axis=1)], 1 / 1300)
+    assert r.value < 1.1 * mm.distortion(x, y, f, p=2)
+
+
+def test_a_time_limit_does_not_lose_the_maps_that_were_given(stretched):
+    x, y, f = stretched
+    mm.gromov_hausdorff(x[:40], y[:40])
+    with pytest.warns(mm.ConvergenceWarning):
+        r = mm.gromov_hausdorff(x, y, init=(f, np.argsort(f)), time_limit=0.3)
+    assert r.upper <= mm.check_isometry(x, y, f).distortion / 2 * (1 + 1e-9)

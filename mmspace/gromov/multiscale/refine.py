@@ -29,6 +29,9 @@ _ANCHORS, _FEWEST_ANCHORS, _FEATURE_ENTRIES = 512, 96, 2**25
 _RANK, _VARIANCE_KEPT = 48, 0.9999
 _LEAST_GAIN = 1e-3
 """The gradient is sampled, so a step that gains a smaller share of the loss is noise."""
+_MOST_IN_EVERY_STEP, _SAMPLED_PAIRS = 200_000, 50_000
+"""With more points than the first, the gradient settles on a sample of the pairs, and only one step moves them all."""
+
 _RIVAL = 1.15
 """A coarse minimum is refined if its loss is within this factor of the best."""
 _TWINS = 0.25
@@ -57,12 +60,12 @@ class Refinement:
         )
         self._ranks = np.argsort(pair.x.side.order)
 
-    def _anchors(self, plan: Plan) -> Plan:
+    def _sample(self, plan: Plan, size: int) -> Plan:
         """A stratified sample of a plan. It follows the points of X, so that steps share their sampling error."""
-        if len(plan.rows) <= self._count:
+        if len(plan.rows) <= size:
             return plan._replace(masses=plan.masses / plan.masses.sum())
         order = np.argsort(self._ranks[plan.rows], kind="stable")
-        picks, shares = stratified_sample(plan.masses[order], self._count)
+        picks, shares = stratified_sample(plan.masses[order], size)
         return Plan(plan.rows[order[picks]], plan.cols[order[picks]], shares)
 
     def _clouds(self, anchors: Plan) -> tuple[Clouds, float]:
@@ -91,15 +94,22 @@ class Refinement:
 
     def descend(self, anchors: Plan, plan: Plan) -> Found:
         """From the gradient at `anchors`. `plan` is any coupling, and the result has its marginals."""
+        if max(map(len, self.pair.sides)) <= _MOST_IN_EVERY_STEP:
+            return self._steps(anchors, plan, self.effort.max_iter)
+        settled = self._steps(anchors, self._sample(plan, _SAMPLED_PAIRS), self.effort.max_iter)
+        last = self._steps(settled.plan, plan, 1).plan
+        return Found(last, settled.converged and not self.effort.deadline.passed)
+
+    def _steps(self, anchors: Plan, plan: Plan, most: int) -> Found:
         rng = np.random.default_rng(0)
 
         def step() -> tuple[Plan, float]:
-            clouds, offset = self._clouds(self._anchors(anchors))
+            clouds, offset = self._clouds(self._sample(anchors, self._count))
             better = clouds.improved(plan, rng)
             before, after = (offset + found.masses @ clouds.costs(found) for found in (plan, better))
             return better, 1 - after / before if before else 0.0
 
-        for turn in range(self.effort.max_iter):
+        for turn in range(most):
             if not (found := self.effort.deadline.attempt(step, None)):
                 break
             plan, gain = found

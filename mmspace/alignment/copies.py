@@ -16,6 +16,7 @@ _MOST_POINTS, _MOST_NODES = 1500, 3000
 """The sizes up to which symmetric spaces, and graphs, are searched on their whole matrices."""
 
 _MOST_FOR_SOLVERS = 6000
+"""When a solver asks for a copy, any space of up to this size is searched on its whole matrix."""
 _ROUNDING = 1e-5
 """The share of the diameter by which a copy may differ, as after a turn in single precision."""
 
@@ -23,6 +24,9 @@ _EXACT = 1e-3
 """The residual of a candidate that is an isometry but for the softness of its plan."""
 
 _OTHER_ORDERS = 3
+"""How many shuffles of the points are tried, in search of a second isometry."""
+_PROBES = 64
+"""At most so many points have their true distances checked, to confirm a copy."""
 
 
 def _by_landmarks(x: Side, y: Side) -> Array | None:
@@ -31,8 +35,11 @@ def _by_landmarks(x: Side, y: Side) -> Array | None:
     if u.shape != v.shape or np.abs(u.mean(axis=0) - v.mean(axis=0)).max() > _ROUNDING:
         return None
     f = KDTree(v).query(u, distance_upper_bound=_ROUNDING)[1]
+    if f.max() == len(f):  # Some point has no partner within the bound.
+        return None
     # Rounding can send two points that all but coincide to one partner. They share out those that are left.
-    if f.max() == len(f) or len(spare := np.setdiff1d(np.arange(len(f)), f)) > len(f) // 20:
+    spare = np.setdiff1d(np.arange(len(f)), f)
+    if len(spare) > len(f) // 20:
         return None
     for i, j in zip(np.setdiff1d(np.arange(len(f)), np.unique(f, return_index=True)[1]), spare):
         f[i] = j
@@ -43,7 +50,7 @@ def find_copy(x: Side, y: Side) -> Array | None:
     """A bijection between two large spaces that keeps the masses, and the true distances up to one factor."""
     if len(x) != len(y):
         return None
-    few = np.arange(0, len(x), -(-len(x) // 64))
+    few = np.arange(0, len(x), -(-len(x) // _PROBES))
 
     def rows(side: Side, points: Array, cols: Array) -> Array:
         table = side.space.operator.block(side.points[points], side.points[cols])
@@ -72,6 +79,7 @@ def find_copy(x: Side, y: Side) -> Array | None:
 def _problem(
     x: Side, y: Side, most_points: int = _MOST_POINTS, most_nodes: int = _MOST_NODES
 ) -> Problem | None:
+    """The adjacency or distance matrices, each scaled to 1. None if they are too large, or if degrees differ."""
     if x.edges is not None and y.edges is not None:
         first, second = (np.sort(np.diff(edges.indptr)) for edges in (x.edges, y.edges))
         if len(x) > most_nodes or not np.array_equal(first, second):
@@ -96,11 +104,9 @@ def exact_candidates(structure: Structure, x: Side, y: Side, found: list[Candida
         )
 
     def differs(f: Array, other: Candidate) -> bool:
-        positions, masses, (rows, cols) = (
-            structure.scaled_positions(y.everyone),
-            other.marginals[0],
-            other.level,
-        )
+        positions = structure.scaled_positions(y.everyone)
+        masses = other.marginals[0]
+        rows, cols = other.level
         images = other.plan @ positions[cols.points] / masses[:, None]
         return bool(masses @ ((images - positions[f[rows.points]]) ** 2).sum(axis=1) > RIVAL**2)
 
@@ -116,11 +122,11 @@ def exact_candidates(structure: Structure, x: Side, y: Side, found: list[Candida
     problem = None if structure.is_oriented else _problem(x, y)
     if problem is None or (f := find_isometry(problem)) is None:
         return []
-    certainty, rng = 1 / count_alike(problem.A, problem.a), np.random.default_rng(0)
+    certainty = 1 / count_alike(problem.A, problem.a)
     best = candidate(f, certainty)
-    for _ in range(
-        _OTHER_ORDERS if certainty.min() < 1 else 0
-    ):  # In another order, a symmetry gives another map.
+    # In another order, a symmetry gives another map.
+    rng = np.random.default_rng(0)
+    for _ in range(_OTHER_ORDERS if certainty.min() < 1 else 0):
         order = rng.permutation(len(y))
         h = find_isometry(problem._replace(B=problem.B[np.ix_(order, order)], b=problem.b[order]))
         if h is not None and differs(order[h], best):

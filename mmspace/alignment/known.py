@@ -63,6 +63,7 @@ def _one_for_each(name: str, data: Any, spaces: Spaces) -> list[Any]:
 
 
 def read_pairs(pairs: Any, spaces: Spaces) -> Array:
+    """Known pairs as sorted, distinct rows of a position in X and a position in Y."""
     if hasattr(pairs, "items") and not hasattr(pairs, "columns"):
         lookups = [{node: i for i, node in enumerate(space.nodes)} for space in spaces]
         items = list(pairs.items())
@@ -78,10 +79,8 @@ def read_pairs(pairs: Any, spaces: Spaces) -> Array:
         isinstance(entry, int | float | np.number) and float(entry).is_integer() for entry in array.flat
     )
     if array.ndim == 2 and array.shape[1] == 2 and not whole and any(space.has_labels for space in spaces):
-        array, whole = (
-            np.column_stack([as_positions("pairs", list(c), space) for c, space in zip(array.T, spaces)]),
-            True,
-        )
+        array = np.column_stack([as_positions("pairs", list(c), space) for c, space in zip(array.T, spaces)])
+        whole = True
     if array.ndim != 2 or array.shape[1] != 2 or not whole:
         raise ValueError(
             "pairs must be a (k, 2) array of whole positions, or a mapping from labels of X to labels of Y; "
@@ -124,18 +123,14 @@ def _labels(labels: Any, spaces: Spaces) -> tuple[Array, Array] | None:
         raise ValueError(
             f"labels have no value in common: X has such as {first!r}, and Y such as {second!r}."
         )
-    ranks = np.append(
-        np.argsort(np.argsort([repr(label) for label in numbers])), -1
-    )  # Whatever the points' order.
+    # Labels are numbered by their reprs, so that the order of the points does not matter.
+    ranks = np.append(np.argsort(np.argsort([repr(label) for label in numbers])), -1)
     return ranks[x], ranks[y]
 
 
 def _features(features: Any, spaces: Spaces) -> tuple[Array, Array]:
     first, second = _one_for_each("features", features, spaces)
     x = as_points("features[0]", first)
-    return x, as_new_points(
-        "features[1]",
-        as_points("features[1]", second) if np.ndim(second) == 1 else second,
-        x.shape[1],
-        column_names(first),
-    )
+    if np.ndim(second) == 1:
+        second = as_points("features[1]", second)
+    return x, as_new_points("features[1]", second, x.shape[1], column_names(first))

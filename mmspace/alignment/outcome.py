@@ -25,8 +25,15 @@ _FEW_VECTORS = 300
 """Fewer vectors than this may be too few to fix a linear map, so their distances are tried too."""
 
 _MOST_WIDE_NODES = 5000
+"""Up to this many nodes a side, even spread-out graphs are compared by adjacency."""
 _SMALL = 50
 """Up to this many nodes, local counts say too little about a graph."""
+_LEAST_SHARE = 1e-4
+"""An entry of a plan is dropped unless it holds more than this share of its row."""
+_PROBES = 64
+"""At most so many points have their distances checked, to confirm an isometry."""
+_SPREAD_OUT = 1.2
+"""A graph of n nodes is spread out if some node is over this many times log2(n) edges from its largest hub."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +46,13 @@ class Outcome:
 
     def plan(self, k: int) -> Plan:
         """Candidate k, between points of the two spaces."""
-        (x, y), entries = self.candidates[k].level, self.candidates[k].plan.tocoo()
-        kept = entries.data > 1e-4 * self.candidates[k].marginals[0][entries.row]
-        masses, structure = entries.data[kept].astype(np.float64), self.structure
-        rows, cols = (
-            structure.x.points[x.points[entries.row[kept]]],
-            structure.y.points[y.points[entries.col[kept]]],
-        )
+        candidate = self.candidates[k]
+        x, y = candidate.level
+        entries = candidate.plan.tocoo()
+        kept = entries.data > _LEAST_SHARE * candidate.marginals[0][entries.row]
+        masses = entries.data[kept].astype(np.float64)
+        rows = self.structure.x.points[x.points[entries.row[kept]]]
+        cols = self.structure.y.points[y.points[entries.col[kept]]]
         return Plan(rows, cols, masses / masses.sum())
 
     def isometry(self) -> Array | None:
@@ -53,7 +60,8 @@ class Outcome:
         x, y = self.structure.x, self.structure.y
         if len(x) != len(y) or self.candidates[0].certainty is None:
             return None
-        f, few = y.points[self.partners(0).f[x.positions]], x.points[:: -(-len(x) // 64)]
+        f = y.points[self.partners(0).f[x.positions]]
+        few = x.points[:: -(-len(x) // _PROBES)]
         ours, theirs = x.space.distances(few, x.points), y.space.distances(f[few], f[x.points])
         return f if np.allclose(ours, theirs, rtol=0, atol=1e-9 * ours.max()) else None
 
@@ -106,19 +114,19 @@ def _by_points(x: Side, y: Side, known: Known) -> Outcome:
     if are_low_dimensional(x, y):
         return by_distances(x, y, is_low=True)
     if not _has_many_columns(x, y):
-        return (size > MOST_HELD and _if_twins(by_distances(x, y, rim=True))) or by_distances(x, y)
-    return (
-        (size < _FEW_VECTORS and _if_twins(by_distances(x, y)))
-        or _by_vectors(x, y, known)
-        or by_distances(x.denoised(), y.denoised())
-    )
+        if size > MOST_HELD and (outcome := _if_twins(by_distances(x, y, rim=True))):
+            return outcome
+        return by_distances(x, y)
+    if size < _FEW_VECTORS and (outcome := _if_twins(by_distances(x, y))):
+        return outcome
+    return _by_vectors(x, y, known) or by_distances(x.denoised(), y.denoised())
 
 
 def _is_spread_out(graph: Side) -> bool:
     """Whether it is far wider than a random graph of its size, as lattices, roads and trees are."""
     assert graph.edges is not None
     steps = shortest_path(graph.edges, unweighted=True, indices=int(np.diff(graph.edges.indptr).argmax()))
-    return bool(steps[steps < np.inf].max() > 1.2 * np.log2(len(graph)))
+    return bool(steps[steps < np.inf].max() > _SPREAD_OUT * np.log2(len(graph)))
 
 
 def has_telling_edges(x: Side, y: Side) -> bool:
@@ -147,7 +155,7 @@ def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
 
 
 def search_softly(x: Side, y: Side) -> Outcome:
-    """The part of the search that adds to the anchors."""
+    """The annealed search alone, for solvers that run the anchor search themselves."""
     known = Known.read((x.space, y.space))
     if x.edges is not None and y.edges is not None:
         return _searched(Graphs(x, y), known)
@@ -163,6 +171,7 @@ def _like_with_like(side: Side, other: Side) -> Side:
 
 
 def search_spaces(X: MetricMeasureSpace, Y: MetricMeasureSpace, known: Known) -> Outcome:
+    """Search by surfaces, edges or points. An exact isometry that fits the hints replaces what is found."""
     x, y = Side.of(X, known.tags(0, len(X))), Side.of(Y, known.tags(1, len(Y)))
     x, y = _like_with_like(x, y), _like_with_like(y, x)
     if x.triangles is not None and y.triangles is not None and min(len(x), len(y)) >= FEWEST_VERTICES:

@@ -14,8 +14,11 @@ from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 
 _SHORTLIST = 12
-_TREE_AXES = 8
+"""How many of its cheapest partners each point keeps."""
+_TREE_AXES, _TREE_VARIANCE = 8, 0.98
+"""A k-d tree finds the shortlists if so many principal axes hold this share of the features' variance."""
 _MOST_WITHOUT_TREE = 2**23
+"""Up to this many pairs, all are scored."""
 _TINY = 1e-14
 
 _KEPT_NEIGHBOURS = 0.2
@@ -25,6 +28,10 @@ _REACH = 1.5
 
 _NOISE = 10
 """In many dimensions it must also cost this many times as much as the best quarter of the points do."""
+_TWIN_LEAD = 1.7
+"""Points have twins if the best partner's lead over the next is this many times the nearest neighbour's."""
+_LEAST_SHARE = 0.01
+"""A denoised point's partner is chosen among those of more than this probability."""
 
 
 class Partners(NamedTuple):
@@ -48,7 +55,7 @@ def has_twins(features: Features) -> bool:
     few = x[:: -(-len(x) // 256)]
     across, within = (np.sort(-Features(few, others).scores())[:, :3].clip(1e-7) for others in (y, x))
     leads = np.median(np.log(across[:, 1] / across[:, 0])), np.median(np.log(within[:, 2] / within[:, 1]))
-    return bool(leads[0] > 1.7 * leads[1])
+    return bool(leads[0] > _TWIN_LEAD * leads[1])
 
 
 def keeps_neighbours(features: Features) -> bool:
@@ -70,12 +77,14 @@ def keeps_neighbours(features: Features) -> bool:
 def _shortlists(features: Features, hints: Hints, side: int) -> tuple[Array, Array]:
     """The cheapest few partners of each point of space `side`, and their costs in double precision."""
     own, other = features[side], features[1 - side]
-    count, everyone, tree = min(_SHORTLIST, len(other)), np.arange(len(other)), None
+    count = min(_SHORTLIST, len(other))
+    everyone = np.arange(len(other))
+    tree = None
     if len(own) * len(other) > _MOST_WITHOUT_TREE and not hints.labels:
         variances, axes = np.linalg.eigh(
             np.cov(other[:: -(-len(other) // 2048)].T).reshape(other.shape[1], -1)
         )
-        if variances[-_TREE_AXES:].sum() > 0.98 * variances.sum():
+        if variances[-_TREE_AXES:].sum() > _TREE_VARIANCE * variances.sum():
             axes = axes[:, -_TREE_AXES:].astype(np.float32)
             tree = KDTree(other @ axes)
 
@@ -112,7 +121,7 @@ def _central(cols: Array, shares: Array, target: Side) -> Array:
         options = vectors[cols[rows]]
         squares = ((options - np.einsum("ij,ijk->ik", shares[rows], options)[:, None]) ** 2).sum(axis=2)
         return np.take_along_axis(
-            cols[rows], np.where(shares[rows] > 0.01, squares, np.inf).argmin(axis=1)[:, None], 1
+            cols[rows], np.where(shares[rows] > _LEAST_SHARE, squares, np.inf).argmin(axis=1)[:, None], 1
         )[:, 0]
 
     return np.concatenate(parallel_map(strip, spans(len(cols), 256)))
@@ -120,7 +129,8 @@ def _central(cols: Array, shares: Array, target: Side) -> Array:
 
 def _by_features(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
     level = Level(structure.x.everyone, structure.y.everyone)
-    step, sizes = structure.last_step, (len(structure.x), len(structure.y))
+    step = structure.last_step
+    sizes = len(structure.x), len(structure.y)
     found = structure.rescore(candidate, level, step)
     assert isinstance(found, Features)
     temperature = step.temperature + step.slack * candidate.residual
@@ -168,7 +178,8 @@ def _within_overlap(
         h, back, around = maps[side], maps[1 - side], shortlists[1 - side]
         if twins:
             # A twin costs much less than a second choice does.
-            mutual, second = back[h] == np.arange(len(h)), np.median(np.sort(shortlists[side])[:, 1])
+            mutual = back[h] == np.arange(len(h))
+            second = np.median(np.sort(shortlists[side])[:, 1])
             inside = mutual & (costs[side] <= 0.3 * np.median(costs[side][mutual]) + 0.7 * second)
         else:  # A point outside is farther from its partner than that partner's own shortlist is.
             least, most = around.min(axis=1), np.where(np.isfinite(around), around, 0).max(axis=1)
@@ -181,7 +192,8 @@ def _within_overlap(
 def _by_plan(candidate: Candidate, partial: bool) -> Partners:
     """For a plan that is already on all points, each of which has one partner at most."""
     plan = candidate.plan
-    (n, m), f = plan.shape, candidate.matching.copy()
+    n, m = plan.shape
+    f = candidate.matching.copy()
     g = np.full(m, -1)
     g[f[f >= 0]] = np.flatnonzero(f >= 0)
     if not partial:
@@ -191,7 +203,8 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
         f = np.where(f < 0, plan.argmax(axis=1), f) if n > m else f
         g = np.where(g < 0, plan.argmax(axis=0), g) if m > n else g
     matched, masses = np.flatnonzero(f >= 0), candidate.level.x.masses
-    rows, shares = np.arange(n).repeat(np.diff(plan.indptr)), plan.data / masses.repeat(np.diff(plan.indptr))
+    rows = np.arange(n).repeat(np.diff(plan.indptr))
+    shares = plan.data / masses.repeat(np.diff(plan.indptr))
     confidence = np.minimum(np.bincount(rows, shares * (plan.indices == f[rows]), n), 1)
     # The rounded map has a share of its own, so that it is the likeliest of tied partners.
     rows, cols = np.append(rows, matched), np.append(plan.indices, f[matched])
@@ -201,8 +214,6 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
 
 
 def find_partners(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
-    return (
-        _by_plan(candidate, hints.partial)
-        if structure.one_to_one or candidate.certainty is not None
-        else _by_features(structure, hints, candidate)
-    )
+    if structure.one_to_one or candidate.certainty is not None:
+        return _by_plan(candidate, hints.partial)
+    return _by_features(structure, hints, candidate)

@@ -28,6 +28,7 @@ _POLES = 12
 """How many far-apart points serve as coordinates, by the distances to them."""
 
 _NEIGHBOURS = 10
+"""Denoising averages each vector over at most so many neighbours."""
 _MOST_NEIGHBOURS = 4096
 """Denoising seeks neighbours among this many points at most."""
 
@@ -155,11 +156,11 @@ class Side:
             return None
         tails, heads = self._renumbered(np.array([metric.tails, metric.heads]))
         kept = (tails >= 0) & (heads >= 0) & (tails != heads)
-        if (
-            not 0
-            < 2 * kept.sum()
-            >= len(self) * len(kept) / (max(metric.tails.max(), metric.heads.max()) + 1)
-        ):
+        if not kept.any():
+            return None
+        # The points must hold at least half as many edges each as the nodes of the whole graph do.
+        n_nodes = max(metric.tails.max(), metric.heads.max()) + 1
+        if 2 * kept.sum() < len(self) * len(kept) / n_nodes:
             return None
         graph = undirected(len(self), tails[kept], heads[kept], metric.lengths[kept])
         return sparse.csr_array(

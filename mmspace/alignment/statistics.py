@@ -7,6 +7,7 @@ from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import Array
 
 _LOW_DIMENSION = 3.5
+"""A space is low-dimensional if the mass of a ball grows at most as this power of its radius."""
 FEW = 12
 """So few points have no dimension to speak of."""
 _ISOLATION = 1.5
@@ -18,7 +19,8 @@ def standardised(columns: Array, masses: Array, reference: Array | None = None) 
 
     A column that is constant but for rounding becomes 0.
     """
-    reference, masses = columns if reference is None else reference, masses / masses.sum()
+    reference = columns if reference is None else reference
+    masses = masses / masses.sum()
     means = masses @ reference
     spreads = np.sqrt(masses @ (reference - means) ** 2)
     return (columns - means) / np.where(spreads > 1e-5 * np.abs(means), spreads, np.inf)
@@ -57,7 +59,8 @@ def doubly_centred(D: Array, masses: Array) -> Array:
 def principal_axes(D: Array, masses: Array) -> tuple[Array, Array]:
     """The variances of the three longest axes of classical scaling, and the points on them. Each skews upwards."""
     values, vectors = np.linalg.eigh(doubly_centred(D, masses))
-    values, means = np.maximum(values[:-4:-1], 1e-9), D @ masses
+    values = np.maximum(values[:-4:-1], 1e-9)
+    means = D @ masses
     # Nystrom's formula, since dividing by the root of a tiny mass would magnify rounding.
     axes = (
         ((means[:, None] + means - masses @ means - D) * np.sqrt(masses))

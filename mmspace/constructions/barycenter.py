@@ -32,6 +32,7 @@ _SEARCHES = 2
 _ANCHORINGS, _ANCHORS, _BEAM = 4, 8, 32
 """The starts of one search, the points that each one matches, and the width of the beam that finds them."""
 _SEARCHING, _REFINING = Effort(max_iter=30, tol=1e-3), Effort(max_iter=3, tol=1e-4)
+"""The descents from fresh starts, and those that improve a plan in each sweep."""
 _TOLERANCE = 1e-4
 """The descent ends when a sweep over all the spaces gains less than this share."""
 _FEWEST_FOR_THREADS = 40_000

@@ -23,6 +23,15 @@ _SLIVER = 1e-13
 
 
 _MOST_FOR_SPECTRA = 1500
+"""The most points a side for which the spectral bound is tried."""
+_LOCAL_WORK = {1.0: 3e8, 2.0: 3e9}
+"""By exponent, the most quantiles that `local_costs` compares over all pairs."""
+_OTHER_LOCAL_WORK = 3e7
+"""The most quantiles that it compares under any other exponent."""
+_FEWEST_BINS, _MOST_BINS, _MOST_LEVELS = 32, 256, 4096
+"""The range of the number of bins of quantiles, and the most levels that are compared without bins."""
+_THREADED = 10**5
+"""The two matrices are sorted on separate threads if the first has more entries than this."""
 
 
 def _is_uniform(weights: Array) -> bool:
@@ -64,15 +73,17 @@ def local_costs(problem: Problem, p: float) -> Array:
     Where that is too much work, quantiles are averaged in bins, which by Jensen's inequality can only lower it.
     """
     laws = parallel_map(
-        lambda side: _laws(*side), (problem[:2], problem[2:]), threaded=problem.A.size > 10**5
+        lambda side: _laws(*side), (problem[:2], problem[2:]), threaded=problem.A.size > _THREADED
     )
-    most = max(int((3e9 if p == 2 else 3e8 if p == 1 else 3e7) / np.prod(problem.shape)), 32)
-    if laws[0][1].size + laws[1][1].size <= min(most, 4096):
+    work = _LOCAL_WORK.get(p, _OTHER_LOCAL_WORK)
+    most = max(int(work / np.prod(problem.shape)), _FEWEST_BINS)
+    if laws[0][1].size + laws[1][1].size <= min(most, _MOST_LEVELS):
         middles, widths = _steps(laws[0][1], laws[1][1])
         P, Q = (_quantiles(*law, middles) for law in laws)
     else:
-        edges = np.linspace(0, 1, min(most, 256) + 1)
-        (P, Q), widths = (_bin_means(*law, edges) for law in laws), np.diff(edges)
+        edges = np.linspace(0, 1, min(most, _MOST_BINS) + 1)
+        P, Q = (_bin_means(*law, edges) for law in laws)
+        widths = np.diff(edges)
     costs = power_costs(P, Q, widths, p)
     if by_products(P, Q, p):  # They leave an error in proportion to the two rows' own sums.
         costs -= 1e-14 * ((widths @ P**2)[:, None] + widths @ Q**2)
@@ -110,7 +121,8 @@ def spectral_bound(x: Summary, y: Summary) -> float:
     The distances are the sum of their mean, their centred eccentricities and their doubly centred part. These are
     orthogonal under any coupling, and by Hoffman and Wielandt the last differ by at least their spectra do.
     """
-    means, size = [float(z.masses @ z.eccentricities) for z in (x, y)], len(x) + len(y)
+    means = [float(z.masses @ z.eccentricities) for z in (x, y)]
+    size = len(x) + len(y)
     spread = between_laws(x.eccentricities - means[0], x.masses, y.eccentricities - means[1], y.masses, 2)
     first, second = _padded(x, size), _padded(y, size)
     return max(
@@ -120,25 +132,25 @@ def spectral_bound(x: Summary, y: Summary) -> float:
 
 def spectral_coordinates(spaces: Sequence[MetricMeasureSpace]) -> Array:
     """A row for each space, starting with its mean distance. Distances between rows are at most `spectral_bound`."""
-    size, edges, rows = max(map(len, spaces)), np.linspace(0, 1, 33), []
+    size = max(map(len, spaces))
+    edges = np.linspace(0, 1, 33)
+    rows = []
     for X in spaces:
         matrices = Matrices.of(X, X, tables=0)
         z = matrices.summaries[0]
-        mean, order = z.masses @ z.eccentricities, np.argsort(z.eccentricities)
-        spread = _bin_means(z.eccentricities[None, order] - mean, np.cumsum(z.masses[order])[None], edges)[
-            :, 0
-        ]
-        rows.append(
-            matrices.unit.convert(
-                np.concatenate([[mean], np.sqrt(2 * np.diff(edges)) * spread, _padded(z, 2 * size)])
-            )
-        )
+        mean = z.masses @ z.eccentricities
+        order = np.argsort(z.eccentricities)
+        levels = np.cumsum(z.masses[order])[None]
+        spread = _bin_means(z.eccentricities[None, order] - mean, levels, edges)[:, 0]
+        row = np.concatenate([[mean], np.sqrt(2 * np.diff(edges)) * spread, _padded(z, 2 * size)])
+        rows.append(matrices.unit.convert(row))
     return np.array(rows)
 
 
 def lower_bound(matrices: Matrices, p: float, deadline: Deadline) -> float:
     """The best bound on GW_p that there is time for."""
-    problem, (x, y) = matrices.problem, matrices.summaries
+    problem = matrices.problem
+    x, y = matrices.summaries
     bounds = [abs(x.masses @ x.eccentricities - y.masses @ y.eccentricities) - _SLIVER, 0.0]
     bounds.append(deadline.attempt(lambda: third_bound(problem, local_costs(problem, p), p), 0.0))
     if p >= 2 and max(problem.shape) <= _MOST_FOR_SPECTRA:
@@ -212,11 +224,9 @@ def memoli_bounds(X: SpaceLike, Y: SpaceLike, p: float = 2) -> MemoliBounds:
         matrices = Matrices.of(as_space("X", X), as_space("Y", Y), tables=12)
         A, a, B, b = problem = matrices.problem
         x, y = power_means(A, a, p), power_means(B, b, p)
-        size, first, second, third = (
-            abs(power_mean(x, a, p) - power_mean(y, b, p)),
-            between_laws(x, a, y, b, p),
-            between_laws(A.ravel(), np.outer(a, a).ravel(), B.ravel(), np.outer(b, b).ravel(), p),
-            third_bound(problem, local_costs(problem, p), p),
-        )
+        size = abs(power_mean(x, a, p) - power_mean(y, b, p))
+        first = between_laws(x, a, y, b, p)
+        second = between_laws(A.ravel(), np.outer(a, a).ravel(), B.ravel(), np.outer(b, b).ravel(), p)
+        third = third_bound(problem, local_costs(problem, p), p)
     # The third is at least the others, but at a high p its powers underflow.
     return MemoliBounds(*map(matrices.unit.number, (size, first, second, max(first, second, third))))

@@ -17,6 +17,8 @@ from mmspace.transport.exact import Plan
 Block = Callable[[Array, Array], Array]
 _FEW_PAIRS = 600
 """Up to this many, one compiled loop sums a plan's loss sooner than strips do."""
+_MOST_WITHOUT_PRODUCTS = 10**5
+"""Up to this many terms, squares are summed one by one, and not by a matrix product."""
 
 
 @helper
@@ -46,7 +48,7 @@ def _sum_powers(P: Array, Q: Array, weights: Array, p: float, first: int, out: A
 
 def by_products(P: Array, Q: Array, p: float) -> bool:
     """Whether `power_costs` expands the squares into a matrix product."""
-    return p == 2 and P.size * Q.shape[1] > 10**5
+    return p == 2 and P.size * Q.shape[1] > _MOST_WITHOUT_PRODUCTS
 
 
 def power_costs(P: Array, Q: Array, weights: Array, p: float) -> Array:
@@ -65,7 +67,7 @@ def power_costs(P: Array, Q: Array, weights: Array, p: float) -> Array:
     return out
 
 
-def field(problem: Problem, plan: Plan, p: float) -> Array:
+def linearised_cost(problem: Problem, plan: Plan, p: float) -> Array:
     """``out[i, j] = sum_kl plan[k, l] |A[i, k] - B[j, l]| ** p``: half the gradient of the plan's loss."""
     A, _, B, _ = problem
     pieces = row_spans(len(plan.rows), len(A) + len(B), 2**23) or [slice(0, 0)]
@@ -74,23 +76,23 @@ def field(problem: Problem, plan: Plan, p: float) -> Array:
     )
 
 
-def add_field(problem: Problem, few: Plan, p: float, out: Array) -> None:
-    """Add the `field` of a few pairs in place."""
+def add_linearised_cost(problem: Problem, few: Plan, p: float, out: Array) -> None:
+    """Add the `linearised_cost` of a few pairs in place."""
     _sum_powers(problem.A[few.rows], problem.B[few.cols], few.masses, p, 0, out)
 
 
-def dense_field(problem: Problem, coupling: Array, p: float) -> Array:
-    """`field`, for a coupling with many entries."""
+def dense_linearised_cost(problem: Problem, coupling: Array, p: float) -> Array:
+    """`linearised_cost`, for a coupling with many entries."""
     A, _, B, _ = problem
     if p != 2:
-        return field(problem, Plan.of(coupling, 1e-15 / coupling.size), p)
+        return linearised_cost(problem, Plan.of(coupling, 1e-15 / coupling.size), p)
     return (A**2 @ coupling.sum(axis=1))[:, None] + B**2 @ coupling.sum(axis=0) - 2 * (A @ coupling @ B)
 
 
 def nearest_maps(problem: Problem, plan: Plan) -> tuple[Array, Array]:
     """The maps that best keep the distances to the pairs of a plan, and then to a sample of their own pairs."""
     for _ in range(3):
-        table = field(problem, plan, 2)
+        table = linearised_cost(problem, plan, 2)
         f, g = table.argmin(axis=1), table.argmin(axis=0)
         i, j = (np.arange(0, n, n // 64 + 1) for n in problem.shape)
         plan = Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j)))
@@ -102,7 +104,8 @@ def completed(problem: Problem, f: Array, g: Array) -> tuple[Array, Array]:
     i, j = np.flatnonzero(f >= 0), np.flatnonzero(g >= 0)
     if len(i) + len(j) == len(f) + len(g):
         return f, g
-    table = field(problem, Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j))), 2)
+    known = Plan(np.append(i, g[j]), np.append(f[i], j), np.ones(len(i) + len(j)))
+    table = linearised_cost(problem, known, 2)
     return np.where(f < 0, table.argmin(axis=1), f), np.where(g < 0, table.argmin(axis=0), g)
 
 
@@ -121,13 +124,14 @@ def mismatch(A: Block, B: Block, first: Plan, second: Plan, p: float, cuda: bool
     height = device_entries(32) // len(far) if cuda else strips(len(near), len(far))
 
     def strip(rows: slice) -> tuple[float, float]:
-        gaps = A(first.rows[rows], second.rows) - B(first.cols[rows], second.cols)
-        top = float(np.abs(gaps, out=gaps).max())
+        differences = A(first.rows[rows], second.rows) - B(first.cols[rows], second.cols)
+        top = float(np.abs(differences, out=differences).max())
         if p == np.inf or not top:
             return top, 1.0
-        gaps /= top
+        differences /= top
         with np.errstate(under="ignore"):
-            return top, weighted_sum(near[rows], gaps if p == 1 else np.power(gaps, p, out=gaps), far)
+            powers = differences if p == 1 else np.power(differences, p, out=differences)
+            return top, weighted_sum(near[rows], powers, far)
 
     tops, shares = np.array(parallel_map(strip, spans(len(near), height), threaded=not cuda)).T
     return float(tops.max()) if p == np.inf else power_mean(tops, shares, p)

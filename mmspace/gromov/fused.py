@@ -44,7 +44,9 @@ def _on_one_scale(distances: Unit, linear: Array, alpha: float, p: float) -> tup
     """The unit of the larger term, and the factor that takes the distances into it. `linear` is converted in place."""
     top = float(linear.max())
     units = [distances * Unit(alpha) ** (1 / p)] if alpha else []
-    unit = max([*units, *([Unit(top) ** (1 / p)] if top else [])] or [Unit()], key=lambda unit: unit.log2)
+    if top:
+        units.append(Unit(top) ** (1 / p))
+    unit = max(units, key=lambda unit: unit.log2, default=Unit())
     if top:
         linear *= 2.0 ** (Unit(top) / unit**p).log2 / top
     return unit, 2.0 ** (units[0] / unit).log2 if alpha else 0.0
@@ -61,7 +63,8 @@ def _between_matrices(
     request: Request,
 ) -> Coupling:
     matrices = Matrices.of(X, Y, tables=18, merge=False)  # Copies of a point may differ in their costs.
-    linear, (A, a, B, b) = cost[np.ix_(*matrices.points)], matrices.problem
+    linear = cost[np.ix_(*matrices.points)]
+    A, a, B, b = matrices.problem
     unit, share = _on_one_scale(matrices.unit, linear, alpha, p)
     problem = Problem(share * A, a, share * B, b)
     best = local_minima(Loss(problem, p, linear), Starts(matrices, init), effort)[0]
@@ -87,10 +90,9 @@ def _between_large(
     x, y = pair.sides
     linear = cost[np.ix_(x.points, y.points)]
     unit, share = _on_one_scale(pair.unit, linear, alpha, p)
-    # The steps follow the squares, which are weighted to be as large as the p-th powers are at a typical gap.
-    weight = share**p * float(pair.coarse.problem.A.std() * float(pair.coarse.unit / pair.unit) or 1) ** (
-        p - 2
-    )
+    # The steps follow the squares, which are weighted to be as large as the p-th powers typically are.
+    typical = float(pair.coarse.problem.A.std() * float(pair.coarse.unit / pair.unit) or 1)
+    weight = share**p * typical ** (p - 2)
     plan, converged = large_coupling(
         Refinement(pair, effort, bar, weight, linear), LargeStarts(x.side, y.side, init), p
     )
@@ -98,7 +100,9 @@ def _between_large(
     value = ((share * distortion) ** p + plan.cost(linear)) ** (1 / p)
     least = max(x.masses @ linear.min(axis=1), y.masses @ linear.min(axis=0))
     lower = ((share * large_lower_bound(pair, p, effort.deadline)) ** p + least) ** (1 / p)
-    found = Value(value, error and error * share * (share * distortion / (value or 1)) ** (p - 1))
+    if error:
+        error = error * share * (share * distortion / (value or 1)) ** (p - 1)
+    found = Value(value, error)
     return concluded(request, found, lower, converged, pair.lift_plan(plan), (x.space, y.space), unit)
 
 
@@ -171,8 +175,10 @@ def fused_gromov_wasserstein(
            [0.5, 0. ]]))
     """
     request = Request("fused_gromov_wasserstein", time_limit=time_limit)
-    X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
-    if (alpha := check_number("alpha", alpha, 0)) > 1:
+    X, Y = as_space("X", X), as_space("Y", Y)
+    p = check_number("p", p, 1)
+    alpha = check_number("alpha", alpha, 0)
+    if alpha > 1:
         raise ValueError(f"alpha must be at most 1; got {alpha!r}.")
     effort = Effort.checked(n_init, max_iter, tol, request.deadline)
     cost = _checked_cost(cost, X, Y)

@@ -32,12 +32,19 @@ from mmspace.transport.exact import Plan
 Maps = tuple[Array, Array]
 
 _MOST_FOR_THOROUGH = 600
+"""Spaces of equal size, up to this many points, get the soft search in few dimensions too."""
 _NET, _SECONDS_FOR_A_NET = 1000, 3.0
 """The points of the nets of large spaces. With less time than this, they are a quarter as many."""
 _TOO_LARGE = f"takes n m <= {MOST_PAIRS}, unless its bounds meet"
 
 _ALIKE = 0.6
 """Two spaces may be noisy copies if a rough correspondence distorts them by less than this share of the diameter."""
+_HOPELESS = 2
+"""A start with over this many times the least distortion is not improved."""
+_BALANCING = Effort(max_iter=10, tol=1e-3)
+"""The short descent that pairs the points of a start one to one."""
+_MOST_WITHOUT_BISECTION, _BISECTIONS = 8, 3
+"""Past so many points, a proof first bisects between the bounds so many times."""
 
 
 class _Search(NamedTuple):
@@ -61,6 +68,7 @@ _SEARCHES = (
     _Search(np.inf, anchorings=2, balanced=1, improved=2 / 3, patience=3, shares=(0.1, 0.03, 0.01)),
 )
 _THREADED = 50
+"""Past this many points, the starts run on threads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,33 +113,30 @@ class GromovHausdorff:
 
 
 def _searched(starts: Starts, n_init: int, deadline: Deadline) -> tuple[Correspondence, float]:
+    """The best correspondence that local search finds, and a lower bound on the distortion of any."""
     problem = starts.problem
-    if (f := starts.isometry) is not None and bounds_meet(
-        0, (copy := Correspondence(problem, f, np.argsort(f))).distortion
-    ):
-        return copy, 0.0
+    if (f := starts.isometry) is not None:
+        copy = Correspondence(problem, f, np.argsort(f))
+        if bounds_meet(0, copy.distortion):
+            return copy, 0.0
     size = max(problem.shape)
-    search, threaded = next(row for row in _SEARCHES if size <= row.size), size > _THREADED
-    plans, searched = (
-        starts.anchored(n_init * search.anchorings),
-        deadline.attempt(lambda: starts.searched, []),
-    )
+    search = next(row for row in _SEARCHES if size <= row.size)
+    threaded = size > _THREADED
+    plans = starts.anchored(n_init * search.anchorings)
+    searched = deadline.attempt(lambda: starts.searched, [])
 
     def nearest(plan: Plan) -> Correspondence:
         return Correspondence(problem, *nearest_maps(problem, plan))
 
     def balanced(plan: Plan) -> Correspondence:
         # Copies of a sample pair off one to one, which nearest points do not know.
-        coupling = descend(
-            Loss(problem, 2), plan, Effort(max_iter=10, tol=1e-3, deadline=deadline)
-        ).plan.dense(problem.shape)
+        local = descend(Loss(problem, 2), plan, _BALANCING._replace(deadline=deadline))
+        coupling = local.plan.dense(problem.shape)
         return Correspondence(problem, coupling.argmax(axis=1), coupling.argmax(axis=0))
 
     found = parallel_map(nearest, plans, threaded=threaded)
-    order, extent = (
-        np.argsort([c.distortion for c in found], kind="stable"),
-        max(problem.A.max(), problem.B.max()),
-    )
+    order = np.argsort([c.distortion for c in found], kind="stable")
+    extent = max(problem.A.max(), problem.B.max())
     if (
         search.balanced
         and len(problem.a) == len(problem.b)
@@ -145,7 +150,9 @@ def _searched(starts: Starts, n_init: int, deadline: Deadline) -> tuple[Correspo
         found.append(Correspondence(problem, *completed(problem, *starts.given_maps)))
     found = sorted({c.distortion: c for c in found}.values(), key=lambda c: c.distortion)
     lower = lower_bound(problem, *found[0].maps, found[0].distortion, deadline)
-    hopeful = [c for c in found[: round(n_init * search.improved)] if c.distortion <= 2 * found[0].distortion]
+    hopeful = [
+        c for c in found[: round(n_init * search.improved)] if c.distortion <= _HOPELESS * found[0].distortion
+    ]
     improved = parallel_map(
         lambda c: c.improve(lower, min(size, search.patience), deadline, search.shares),
         hopeful,
@@ -158,13 +165,13 @@ def _proved(
     problem: Problem, best: Correspondence, lower: float, budget: Budget, deadline: Deadline
 ) -> tuple[Correspondence, float]:
     """Easy targets come first, so that the lower bound has risen if the budget runs out."""
-    shares = [0.5] * 3 * (max(problem.shape) > 8)
+    bisections = _BISECTIONS if max(problem.shape) > _MOST_WITHOUT_BISECTION else 0
     while not bounds_meet(lower, best.distortion) and not budget.spent:
-        target = (
-            lower + shares.pop() * (best.distortion - lower)
-            if shares
-            else best.distortion * (1 - GAP / 2) - ZERO / 2
-        )
+        if bisections:
+            bisections -= 1
+            target = lower + 0.5 * (best.distortion - lower)
+        else:
+            target = best.distortion * (1 - GAP / 2) - ZERO / 2
         if found := find_correspondence(problem, target, budget):
             best = Correspondence(problem, *found).improve(lower, 4, deadline)
         elif not budget.spent:
@@ -197,7 +204,7 @@ def _given_maps(pair: LargePair, init: Init) -> Maps:
     return np.append(y.positions, -1)[init.f[x.points]], np.append(x.positions, -1)[init.g[y.points]]
 
 
-def _gap_of_diameters(pair: LargePair) -> float:
+def _difference_of_diameters(pair: LargePair) -> float:
     return abs(
         pair.x.ratio * diameter(pair.x.space.operator) - pair.y.ratio * diameter(pair.y.space.operator)
     )
@@ -207,7 +214,8 @@ def _between_large(
     pair: LargePair, init: InitLike, n_init: int, request: Request, bar: Any
 ) -> GromovHausdorff:
     """The best of a copy, the maps through nets, those of a sparse coupling, and `init`."""
-    (x, y), deadline = pair.sides, request.deadline
+    x, y = pair.sides
+    deadline = request.deadline
     starts = LargeStarts(x.side, y.side, init)
     request.refuse_early(
         _TOO_LARGE,
@@ -220,11 +228,14 @@ def _between_large(
         return distortion_of(pair, couples_of(*maps), deadline), maps
 
     # Once time is up a distortion is only bounded, so the user's own maps are measured before anything else.
-    given = starts.init and _given_maps(pair, starts.init)
+    given = None if starts.init is None else _given_maps(pair, starts.init)
     is_whole = given is not None and min(h.min() for h in given) >= 0
     found = [measured(given)] if given and is_whole else []
     copy = deadline.attempt(lambda: starts.copy, None)
-    first, lower = _through_nets(pair, n_init, deadline) if copy is None else ((copy, np.argsort(copy)), 0.0)
+    if copy is None:
+        first, lower = _through_nets(pair, n_init, deadline)
+    else:
+        first, lower = (copy, np.argsort(copy)), 0.0
     found.append(measured(first))
     if given and not is_whole:
         f, g = (np.where(own < 0, fallback, own) for own, fallback in zip(given, first))
@@ -235,7 +246,7 @@ def _between_large(
         if not deadline.passed:
             found.append(measured(Init.maps_of(sparse.csr_array((plan.masses, plan[:2]), (len(x), len(y))))))
     if max(len(x), len(y)) <= MOST_EXACT:
-        lower = max(lower, deadline.attempt(lambda: _gap_of_diameters(pair), 0.0))
+        lower = max(lower, deadline.attempt(lambda: _difference_of_diameters(pair), 0.0))
     distortion, (f, g) = min(found, key=lambda option: option[0].value)
     return _result(
         request, lower, distortion, (y.points[f[x.positions]], x.points[g[y.positions]]), pair.unit
@@ -295,14 +306,16 @@ def gromov_hausdorff(
     GromovHausdorff(lower=0.5, upper=0.5, is_exact=True)
     """
     request = Request("gromov_hausdorff", exact, time_limit)
-    X, Y, n_init = as_space("X", X), as_space("Y", Y), check_integer("n_init", n_init)
+    X, Y = as_space("X", X), as_space("Y", Y)
+    n_init = check_integer("n_init", n_init)
     with serial_blas(), progress_bar(None, request.name, progress) as bar:
         if is_large(X, Y):
             return _between_large(
                 LargePair(X.with_weights(None), Y.with_weights(None)), init, n_init, request, bar
             )
         matrices = Matrices.of(X, Y, tables=12, massless=True).without_masses()
-        (n, m), deadline = matrices.problem.shape, request.deadline
+        n, m = matrices.problem.shape
+        deadline = request.deadline
         starts = Starts(matrices, init, thorough=n == m <= _MOST_FOR_THOROUGH)
         request.refuse_early(
             _TOO_LARGE, size=max(n, m), fits=n * m <= MOST_PAIRS, is_easy=lambda: starts.is_easy

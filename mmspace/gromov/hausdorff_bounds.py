@@ -83,7 +83,8 @@ def _by_packing(source: _Side, target: _Side, bound: float) -> float:
         cells[target.distances[centre] < nearest] = k
         nearest = np.minimum(nearest, target.distances[centre])
         if k >= int(due) or k == len(target.spread):
-            members, due = np.argsort(cells, kind="stable"), k * _COVER_GROWTH
+            due = k * _COVER_GROWTH
+            members = np.argsort(cells, kind="stable")
             bound = max(
                 bound, separations[k] - _widest_cell(target.distances, members, cells, separations[k] - bound)
             )
@@ -142,7 +143,8 @@ def _by_sets(own: _Sets, others: _Sets, order: Array, guesses: Array, bound: flo
             T = others.rows[j, : others.sizes[j]]
             one_way, first = _reach(S, T, 0.0, least)
             both_ways, second = _reach(T, S, one_way, least)
-            least, work = min(least, both_ways), work - first - second
+            least = min(least, both_ways)
+            work = work - first - second
             if least <= bound:
                 break
         bound = max(bound, least)

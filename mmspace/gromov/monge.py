@@ -77,7 +77,8 @@ def _rounded(problem: Problem, plan: Plan) -> Array | None:
     if len(plan.rows) == len(a) and preserve(f[None], a, b)[0]:
         return f
     coupling, room = plan.dense(problem.shape), b * (1 + GAP)
-    lightest = b * (1 - GAP) * (len(a) == len(b))
+    # In a bijection, one point must fill its image.
+    lightest = b * (1 - GAP) if len(a) == len(b) else np.zeros_like(b)
     for i in np.lexsort((-coupling.max(axis=1), -a.round(14))):
         near = np.flatnonzero(coupling[i])
         costs = np.where((room >= a[i]) & (a[i] >= lightest), coupling[i, near] @ B[near], np.inf)
@@ -119,7 +120,8 @@ def best_map(starts: Starts, p: float, budget: Budget, effort: Effort) -> tuple[
         return None, np.inf
     deadline = effort.deadline
     found = [deadline.attempt(lambda: starts.isometry, None), _given_maps(starts)[0]]
-    f, lower = min(found, key=lambda f: monge_loss(problem, f, p)), 0.0
+    f = min(found, key=lambda f: monge_loss(problem, f, p))
+    lower = 0.0
     if len(problem.a) > _FEW and not bounds_meet(0, monge_loss(problem, f, p)):
         maps = [
             start for plan in _couplings(starts, p, effort) if (start := _rounded(problem, plan)) is not None
@@ -129,16 +131,15 @@ def best_map(starts: Starts, p: float, budget: Budget, effort: Effort) -> tuple[
             return MovingMap(problem, start, p).exchange_all(deadline)
 
         maps += deadline.attempt(lambda: list(map(exchanged, maps)), [])
-        f, lower = (
-            min([f, *maps], key=lambda f: monge_loss(problem, f, p)),
-            lower_bound(starts.matrices, p, deadline),
-        )
+        f = min([f, *maps], key=lambda f: monge_loss(problem, f, p))
+        lower = lower_bound(starts.matrices, p, deadline)
     upper = monge_loss(problem, f, p)
     if bounds_meet(lower, upper) or len(problem.a) > MOST_POINTS:
         return f, min(lower, upper)
     search = MapSearch(problem, p, upper * (1 - GAP), budget, preserving=True)
     for maps_found, losses in search:
-        f, search.limit = maps_found[0].astype(np.int64), losses[0] * (1 - GAP)
+        f = maps_found[0].astype(np.int64)
+        search.limit = losses[0] * (1 - GAP)
     return f, lower if budget.spent else monge_loss(problem, f, p)
 
 
@@ -155,6 +156,7 @@ def pair_terms(problem: Problem, f: Array, g: Array, p: float) -> tuple[float, f
 def _best_bijections(
     starts: Starts, p: float, budget: Budget, effort: Effort
 ) -> tuple[Array | None, Array | None, float]:
+    """The best measure-preserving f and g found, and a lower bound on the objective of `bgm`."""
     problem = starts.problem
     if len(problem.a) != len(problem.b):
         return None, None, np.inf
@@ -170,10 +172,9 @@ def _best_bijections(
     F = MapSearch(problem, p, 2 * single - cross + GAP, budget, preserving=True).all()
     # Exchanging f with the inverse of g keeps the objective, so f may be taken as the better of the two.
     G = Maps(np.argsort(F.maps, axis=1).astype(np.uint8), F.costs)
-    f, g = best_pair(problem, p, F.sorted((3 * single - cross) / 2), G, 3 * single * (1 - GAP), budget) or (
-        f,
-        g,
-    )
+    better = best_pair(problem, p, F.sorted((3 * single - cross) / 2), G, 3 * single * (1 - GAP), budget)
+    if better:
+        f, g = better
     return f, g, 2 * lower + cross if budget.spent else sum(pair_terms(problem, f, g, p))
 
 
@@ -250,7 +251,8 @@ def gromov_monge(
     request = Request("gromov_monge", exact, time_limit)
     p = check_number("p", p, 1)
     with serial_blas():
-        matrices = (starts := _starts(X, Y, init, request)).matrices
+        starts = _starts(X, Y, init, request)
+        matrices = starts.matrices
         f, lower = best_map(starts, p, request.budget(), Effort(deadline=request.deadline))
         result = _result(matrices, monge_loss(matrices.problem, f, p), lower, f, None)
     request.conclude(result.is_exact, _TOO_LARGE)
@@ -308,18 +310,16 @@ def bgm(
     request = Request("bgm", exact, time_limit)
     p = check_number("p", p, 1)
     with serial_blas():
-        matrices = (starts := _starts(X, Y, init, request)).matrices
+        starts = _starts(X, Y, init, request)
+        matrices = starts.matrices
         f, g, lower = _best_bijections(starts, p, request.budget(), Effort(deadline=request.deadline))
 
         def value_of(f: Array | None, g: Array | None) -> float:
             if f is None or g is None:
                 return np.inf
-            is_inverse = np.array_equal(g[f], np.arange(len(f)))
-            return (
-                3 * monge_loss(matrices.problem, f, p)
-                if is_inverse
-                else sum(pair_terms(matrices.problem, f, g, p))
-            )
+            if np.array_equal(g[f], np.arange(len(f))):  # For inverse maps, the three terms are equal.
+                return 3 * monge_loss(matrices.problem, f, p)
+            return sum(pair_terms(matrices.problem, f, g, p))
 
         value, (f, g) = min(
             ((value_of(*pair), pair) for pair in ([f, g], _given_maps(starts))), key=lambda found: found[0]

@@ -13,6 +13,7 @@ from mmspace.transport.bottleneck import most_within
 from mmspace.transport.exact import Transport
 
 _BISECTIONS = 10
+"""How often the interval between the two bounds is halved."""
 _LAW_WORK = 4_000_000
 """The work of comparing one side's laws at one trial value. On large spaces it reaches only some of the points."""
 

@@ -19,7 +19,7 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.starts.init import InitLike
 from mmspace.alignment.starts.matrices import Matrices, Problem
 from mmspace.alignment.starts.plans import LargeStarts, Starts
-from mmspace.gromov.costs import dense_field, field
+from mmspace.gromov.costs import dense_linearised_cost, linearised_cost
 from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Loss, descend
 from mmspace.gromov.multiscale.pair import LargePair, is_large
@@ -37,6 +37,15 @@ from mmspace.transport.entropic import kl, unbalanced_sinkhorn
 from mmspace.transport.exact import Plan
 
 _NO_MASS = 1e-30
+"""Entries of a coupling that are lighter than this are dropped."""
+_MOST_UNTHINNED = 2500
+"""Unless p = 2, a coupling with more entries than this is linearised at a sample of them."""
+_MOST_FOR_MORE_STARTS = 10**4
+"""A coupling of up to this many entries gets four anchored starts, and a larger one gets one."""
+_ROUNDING = 1e-14
+"""A divergence of the marginals up to this is rounding."""
+_ROUGH_TOL = 1e-3
+"""The entropic descent from a start stops when a step gains less than this share."""
 
 
 class _Solver:
@@ -52,14 +61,15 @@ class _Solver:
     def entropic(
         self, costs: Array, epsilon: float, tol: float, *, thinned: bool = False
     ) -> tuple[Array, Array, bool]:
-        """Solve the entropic problem for each field in turn. Return the coupling, its field, and convergence."""
+        """Solve the entropic problem at each linearisation in turn. Return the coupling, its costs, and convergence."""
         _, a, _, b = self.problem
         potentials, before = np.zeros(len(b)), np.inf
         for _ in range(self.effort.max_iter):
             P = unbalanced_sinkhorn(costs, a, b, epsilon, self.rho, potentials)
-            costs = (
-                field(self.problem, _drawn(P), self.p) if thinned else dense_field(self.problem, P, self.p)
-            )
+            if thinned:
+                costs = linearised_cost(self.problem, _drawn(P), self.p)
+            else:
+                costs = dense_linearised_cost(self.problem, P, self.p)
             value = np.vdot(P, costs) + self.penalties(P) + 2 * epsilon * kl(P, np.outer(a, b))
             if value >= before * (1 - tol):
                 return P, costs, True
@@ -81,17 +91,17 @@ class _Solver:
         from scipy.optimize import minimize
         from scipy.special import softmax
 
-        (A, a, B, b), (i, j, masses) = self.problem, plan
+        A, a, B, b = self.problem
+        i, j, masses = plan
         if len(i) > max(4 * (len(a) + len(b)), 1000):
             return plan.dense(self.problem.shape)
-        Q, root = (
-            np.abs(A[np.ix_(i, i)] - B[np.ix_(j, j)]) ** self.p,
-            np.sqrt(np.maximum(masses, 0.1 / len(i))),
-        )
+        Q = np.abs(A[np.ix_(i, i)] - B[np.ix_(j, j)]) ** self.p
+        root = np.sqrt(np.maximum(masses, 0.1 / len(i)))
 
         def objective(z: Array) -> tuple[float, Array]:
             w = softmax(np.log(masses) + z / root) + 1e-300
-            loss, logs = Q @ w, np.log(np.bincount(i, w)[i] / a[i]) + np.log(np.bincount(j, w)[j] / b[j])
+            loss = Q @ w
+            logs = np.log(np.bincount(i, w)[i] / a[i]) + np.log(np.bincount(j, w)[j] / b[j])
             slopes = 2 * loss + 2 * self.rho * logs
             return w @ (loss + 2 * self.rho * logs) / self.rho, w * (slopes - w @ slopes) / (root * self.rho)
 
@@ -108,18 +118,19 @@ class _Solver:
         """The best coupling of mass 1 without entropy, whether it has converged, and whether it is an isometry."""
         problem, p = self.problem, self.p
         best = best_coupling(starts, p, self.effort, request)[0]
-        found, plans = [best.plan.dense(problem.shape)], [best.plan, *filter(None, [starts.given])]
+        found = [best.plan.dense(problem.shape)]
+        plans = [best.plan, starts.given] if starts.given else [best.plan]
         if bounds_meet(0, rooted_loss(problem, best.plan, p)):
             return found[0], True, True
 
         def search() -> bool:
             found.extend(map(self.reweighted, plans))
-            thinned, width = (
-                p != 2 and found[0].size > 2500,
-                max(min(self.value(found[0]), self.rho) / 10, 1e-12),
-            )
-            for start in *plans, *starts.inside(4 if found[0].size <= 10**4 else 1):
-                blurred, costs, _ = self.entropic(Loss(problem, p).field(start), width, 1e-3, thinned=thinned)
+            thinned = p != 2 and found[0].size > _MOST_UNTHINNED
+            width = max(min(self.value(found[0]), self.rho) / 10, 1e-12)
+            for start in *plans, *starts.inside(4 if found[0].size <= _MOST_FOR_MORE_STARTS else 1):
+                blurred, costs, _ = self.entropic(
+                    Loss(problem, p).linearised_cost(start), width, _ROUGH_TOL, thinned=thinned
+                )
                 found.append(self.sharpened(blurred, costs))
             return best.converged
 
@@ -133,7 +144,7 @@ class _Solver:
         def entropy(P: Array) -> float:
             return 2 * epsilon * kl(P, np.outer(problem.a, problem.b))
 
-        P, _, converged = self.entropic(dense_field(problem, P, self.p), epsilon, self.effort.tol)
+        P, _, converged = self.entropic(dense_linearised_cost(problem, P, self.p), epsilon, self.effort.tol)
         P = min(
             [P, *([given.dense(problem.shape)] if given else [])], key=lambda P: self.value(P) + entropy(P)
         )
@@ -166,9 +177,12 @@ def _between_large(
     pair: LargePair, p: float, penalty: float | None, init: Any, effort: Effort, request: Request, bar: Any
 ) -> Coupling:
     """The coarse spaces say how much of each cell is kept. The plan is then refined with those marginals."""
-    (x, y), coarse, refinement = pair.sides, pair.coarse, Refinement(pair, effort, bar)
+    x, y = pair.sides
+    coarse = pair.coarse
+    refinement = Refinement(pair, effort, bar)
     solver = _Solver(coarse.problem, p, _penalty(coarse, penalty, p), effort)
-    rho, starts = solver.rho * float((coarse.unit / pair.unit) ** p), LargeStarts(x.side, y.side, init)
+    rho = solver.rho * float((coarse.unit / pair.unit) ** p)
+    starts = LargeStarts(x.side, y.side, init)
     found = [large_coupling(refinement, starts, p)]
     if not effort.deadline.passed:
         cells = pair.between_cells(Plan.of(solver.best(Starts(coarse), request)[0], 1e-14))
@@ -177,20 +191,23 @@ def _between_large(
             for z, own, ends in zip(pair.sides, pair.cells, cells)
         )
         found.append(refinement.descend(pair.between_centres(cells), spread_over_points(pair, cells, (a, b))))
-    found += [Found(plan, True) for plan in filter(None, [starts.given])]
+    if starts.given:
+        found.append(Found(starts.given, True))
 
     def scored(plan: Plan) -> tuple[float, Value]:
         loss = value_of(pair, plan, p, effort.deadline)
         penalties = sum(
             kl(np.bincount(ends, plan.masses, len(z)), z.masses) for z, ends in zip(pair.sides, plan)
         )
-        return loss.value**p + 2 * rho * penalties * (penalties > 1e-14), loss
+        return loss.value**p + 2 * rho * penalties * (penalties > _ROUNDING), loss
 
     (H, loss), (plan, converged) = min(
         ((scored(one.plan), one) for one in found), key=lambda option: option[0][0]
     )
     mass, value = _at_best_mass(H, rho, p)
-    error = loss.standard_error and loss.standard_error * mass**2 * (loss.value / (value or 1)) ** (p - 1)
+    error = loss.standard_error
+    if error:
+        error = error * mass**2 * (loss.value / (value or 1)) ** (p - 1)
     plan = plan._replace(masses=mass * plan.masses)
     return concluded(
         request, Value(value, error), 0.0, converged, pair.lift_plan(plan), (x.space, y.space), pair.unit
@@ -270,7 +287,8 @@ def unbalanced_gromov_wasserstein(
     (array([0, 1, 2]), True)
     """
     request = Request("unbalanced_gromov_wasserstein", time_limit=time_limit)
-    X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
+    X, Y = as_space("X", X), as_space("Y", Y)
+    p = check_number("p", p, 1)
     effort = Effort(
         max_iter=check_integer("max_iter", max_iter),
         tol=check_number("tol", tol, 0),
@@ -284,7 +302,8 @@ def unbalanced_gromov_wasserstein(
                 return _between_large(LargePair(X, Y), p, penalty, init, effort, request, bar)
         matrices = Matrices.of(X, Y, tables=16)
         solver = _Solver(matrices.problem, p, _penalty(matrices, penalty, p), effort)
-        epsilon, starts = entropy_weight(regularization, matrices, p), Starts(matrices, init)
+        epsilon = entropy_weight(regularization, matrices, p)
+        starts = Starts(matrices, init)
         P, converged, is_copy = solver.best(starts, request)
         entropy = 0.0
         if epsilon:

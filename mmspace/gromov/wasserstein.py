@@ -15,7 +15,7 @@ from mmspace.alignment.starts.init import InitLike
 from mmspace.alignment.starts.matrices import Matrices, Problem
 from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.bounds import lower_bound
-from mmspace.gromov.costs import dense_field, graph_of, plan_mismatch
+from mmspace.gromov.costs import dense_linearised_cost, graph_of, plan_mismatch
 from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Local, Loss, as_coupling, descend, local_minima
 from mmspace.gromov.local.moves import MovingMap
@@ -32,36 +32,43 @@ from mmspace.transport.exact import Plan, Transport
 WEIGHT_RANGE = 200
 """A penalty or regularization is kept within so many powers of 2 of the diameter to the power p."""
 _MOST_DENSE = 100_000
-_MOST_BOOST = 64
+"""The most entries of an entropic coupling, unless p = 2."""
+_BOOST, _MOST_BOOST = 8, 64
+"""The factor by which the integer program's cut is raised after a round that gains nothing, and the most in all."""
 _MOST_TO_EXCHANGE = 100
-
+"""Unless p = 2, a bijection of up to this many points is also improved by exchanges."""
+_MOST_UNASKED = 8
+"""Up to this many points, a concave problem is searched over its bijections even without ``exact=True``."""
+_HALVINGS = 10
+"""How many lengths an entropic step tries, each half the last."""
 
 _TOO_LARGE = f"takes n m <= {MOST_ENTRIES}, or up to {MOST_POINTS} equal masses a side with p=2, unless its bounds meet"
 _TOO_FINE = "cannot prove this value: the masses, or the distances to the power p, span more orders than HiGHS resolves"
 
 
 def rooted_loss(problem: Problem, plan: Plan, p: float) -> float:
-    """Term by term where that is affordable, because the short formula for squares cancels near 0."""
+    """A plan's rooted loss. It is summed term by term if affordable, as the short formula cancels near 0."""
     if len(plan.rows) <= max(4 * sum(problem.shape), 1000):
         return plan_mismatch(problem, plan, p)
     coupling = plan.dense(problem.shape)
-    return max(float(np.vdot(coupling, dense_field(problem, coupling, p))), 0.0) ** (1 / p)
+    return max(float(np.vdot(coupling, dense_linearised_cost(problem, coupling, p))), 0.0) ** (1 / p)
 
 
 def best_coupling(starts: Starts, p: float, effort: Effort, request: Request) -> tuple[Local, float]:
     """The best coupling found, and a lower bound on the rooted loss if the search gave one."""
     problem = starts.problem
-    (n, m), (_, a, _, b), objective = problem.shape, problem, Loss(problem, p)
+    _, a, _, b = problem
+    n, m = problem.shape
+    objective = Loss(problem, p)
     if min(n, m) == 1:
         plan = Plan.of(np.outer(a, b))
         return Local(0.0, plan, True), plan_mismatch(problem, plan, p)
-    if (f := effort.deadline.attempt(lambda: starts.isometry, None)) is not None and bounds_meet(
-        0, monge_loss(problem, f, p)
-    ):
+    f = effort.deadline.attempt(lambda: starts.isometry, None)
+    if f is not None and bounds_meet(0, monge_loss(problem, f, p)):
         return Local(0.0, graph_of(f, a), True), 0.0
     if (
         p == 2
-        and n == m <= (MOST_POINTS if request.exact else 8)
+        and n == m <= (MOST_POINTS if request.exact else _MOST_UNASKED)
         and np.ptp([a, b]) <= GAP / n
         and is_concave(problem)
     ):
@@ -84,17 +91,21 @@ def best_coupling(starts: Starts, p: float, effort: Effort, request: Request) ->
 def _by_integer_program(
     objective: Loss, best: Local, lower: float, effort: Effort, request: Request
 ) -> tuple[Local, float]:
-    (_, a, _, b), p, deadline = (problem := objective.problem), objective.p, request.deadline_for_highs()
-    upper, boost = rooted_loss(problem, best.plan, p), 1.0
+    problem, p, _ = objective
+    _, a, _, b = problem
+    deadline = request.deadline_for_highs()
+    upper = rooted_loss(problem, best.plan, p)
+    boost = 1.0
     while upper > lower * (1 + PRECISION) + ZERO and boost <= _MOST_BOOST and not deadline.passed:
         found, bound = global_minimum(problem, p, upper, deadline, boost)
-        lower, before = max(lower, bound), upper
+        lower = max(lower, bound)
+        before = upper
         if found is not None:
             plan = Plan.of(rounded(np.maximum(found, 0) * (found > 1e-9), a, b))
             options = best, Local(0.0, plan, True), descend(objective, plan, effort)
             best = min(options, key=lambda local: rooted_loss(problem, local.plan, p))
         upper = rooted_loss(problem, best.plan, p)
-        boost *= 1 if upper < before * (1 - PRECISION) else 8
+        boost *= 1 if upper < before * (1 - PRECISION) else _BOOST
     return best, min(lower, upper)
 
 
@@ -121,26 +132,27 @@ def _entropic(
     """Each step solves the entropic problem for the loss's gradient. It is halved if it would go uphill."""
     transport, product = Transport(problem.a, problem.b), np.outer(problem.a, problem.b)
 
-    def objective(coupling: Array, field: Array) -> float:
-        return float(np.vdot(coupling, field) + epsilon * kl(coupling, product))
+    def objective(coupling: Array, costs: Array) -> float:
+        return float(np.vdot(coupling, costs) + epsilon * kl(coupling, product))
 
     couplings = (plan.dense(problem.shape) for plan in starts)
-    coupling, field = min(
-        ((T, dense_field(problem, T, p)) for T in couplings), key=lambda pair: objective(*pair)
+    coupling, costs = min(
+        ((T, dense_linearised_cost(problem, T, p)) for T in couplings), key=lambda pair: objective(*pair)
     )
-    value = objective(coupling, field)
+    value = objective(coupling, costs)
     for _ in range(effort.max_iter):
         if effort.deadline.passed:
             break
-        target = sinkhorn(2 * field, problem.a, problem.b, epsilon, transport).coupling
-        at_target = dense_field(problem, target, p)
-        for _ in range(10):
+        target = sinkhorn(2 * costs, problem.a, problem.b, epsilon, transport).coupling
+        at_target = dense_linearised_cost(problem, target, p)
+        for _ in range(_HALVINGS):
             if (after := objective(target, at_target)) <= value:
                 break
-            target, at_target = (target + coupling) / 2, (at_target + field) / 2
+            target, at_target = (target + coupling) / 2, (at_target + costs) / 2
         else:
             return coupling, True
-        coupling, field, value, gain = target, at_target, after, value - after
+        gain = value - after
+        coupling, costs, value = target, at_target, after
         if gain <= effort.tol * value / 100:
             return coupling, True
     return coupling, False
@@ -156,15 +168,13 @@ def _between_matrices(
     request: Request,
 ) -> Coupling:
     matrices = Matrices.of(X, Y, tables=16)
-    problem, epsilon, starts = (
-        matrices.problem,
-        entropy_weight(regularization, matrices, p),
-        Starts(matrices, init),
-    )
+    problem = matrices.problem
+    epsilon = entropy_weight(regularization, matrices, p)
+    starts = Starts(matrices, init)
     request.refuse_early(_TOO_LARGE, size=max(problem.shape), fits=False, is_easy=lambda: starts.is_easy)
     (_, plan, converged), lower = best_coupling(starts, p, effort, request)
     if epsilon:
-        given = starts.given and as_coupling(problem.a, problem.b, starts.given)
+        given = as_coupling(problem.a, problem.b, starts.given) if starts.given else None
         coupling, converged = _entropic(problem, [plan, given] if given else [plan], p, epsilon, effort)
         plan = Plan.of(coupling)
     value = rooted_loss(problem, plan, p)
@@ -226,11 +236,14 @@ def gromov_wasserstein_value(
     tol: float = 1e-6,
 ) -> float:
     """The `value` of `gromov_wasserstein`. On small spaces its bound and its sparse plan would cost as much again."""
-    if is_large(X := as_space("X", X), Y := as_space("Y", Y)):
+    X, Y = as_space("X", X), as_space("Y", Y)
+    if is_large(X, Y):
         return gromov_wasserstein(X, Y, p, n_init=n_init, max_iter=max_iter, tol=tol).value
-    request, p = Request("gromov_wasserstein"), check_number("p", p, 1)
+    request = Request("gromov_wasserstein")
+    p = check_number("p", p, 1)
     with serial_blas():
-        starts = Starts(matrices := Matrices.of(X, Y, tables=16))
+        matrices = Matrices.of(X, Y, tables=16)
+        starts = Starts(matrices)
         best = best_coupling(starts, p, Effort.checked(n_init, max_iter, tol, request.deadline), request)[0]
         request.conclude(False, converged=best.converged)
         return math.ldexp(rooted_loss(starts.problem, best.plan, p), matrices.unit.exponent)
@@ -305,7 +318,8 @@ def gromov_wasserstein(
     (0.0, True, array([2, 1, 0]))
     """
     request = Request("gromov_wasserstein", exact, time_limit)
-    X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
+    X, Y = as_space("X", X), as_space("Y", Y)
+    p = check_number("p", p, 1)
     effort = Effort.checked(n_init, max_iter, tol, request.deadline)
     if check_number("regularization", regularization, 0) and exact:
         raise ValueError(f"exact=True solves the plain problem; got regularization={regularization!r}.")

@@ -31,6 +31,7 @@ _OUTLIER_RADII = 3
 """A point this many times as far out as the bulk reaches does not move the centre or the unit."""
 
 _ENTRIES_AT_ONCE = 2**22
+"""The most distances from new points to the landmarks that are held at a time."""
 
 
 class Nearest:

@@ -12,7 +12,7 @@ from mmspace._runtime.proofs import GAP, Budget, Request, bounds_meet
 from mmspace._runtime.types import Array
 from mmspace.alignment.starts.matrices import Matrices, Problem
 from mmspace.alignment.starts.plans import Starts
-from mmspace.gromov.costs import completed, field, flipped, graph_of, nearest_maps
+from mmspace.gromov.costs import completed, flipped, graph_of, linearised_cost, nearest_maps
 from mmspace.gromov.local.descent import Effort, Loss, local_minima
 from mmspace.gromov.local.moves import MovingMap
 from mmspace.gromov.monge import pair_terms
@@ -22,7 +22,12 @@ from mmspace.matching.objective.terms import Objective
 from mmspace.matching.ubgm_result import UBGM
 
 MOST_MAPS = 2 * 10**7
+"""The most maps each way that a proof may list."""
 TOO_LARGE = f"takes up to {MOST_MAPS:,} maps each way, unless its value is 0"
+_UNASKED_MMD_MAPS, _UNASKED_MAPS = 5e4, 300
+"""The most maps each way for a proof that was not asked for: under the MMD, and under any other divergence."""
+_MOST_FOR_ALL_STARTS = 100
+"""Up to this many points every start is kept, and otherwise only the best `n_init`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,37 +60,42 @@ class Penalised:
 
     def _sweep(self, moving: MovingMap, g: Array, deadline: Deadline) -> None:
         """Give each point in turn its best move or exchange, with g held."""
-        (_, a, _, b), f = self.problem, moving.f
-        crossing = a[:, None] * field(self.problem, flipped(graph_of(g, b)), self.p)
-        cross, measure = crossing[np.arange(len(f)), f].sum(), np.bincount(f, a, len(b))
+        _, a, _, b = self.problem
+        f = moving.f
+        crossing = a[:, None] * linearised_cost(self.problem, flipped(graph_of(g, b)), self.p)
+        cross = crossing[np.arange(len(f)), f].sum()
+        measure = np.bincount(f, a, len(b))
         for i in range(len(f)):
             if deadline.passed:
                 return
             y = f[i]
-            bends = self._rooted(moving.after_move(i)) + self._rooted(cross + crossing[i] - crossing[i, y])
+            cross_if_moved = cross + crossing[i] - crossing[i, y]
+            distortions = self._rooted(moving.after_move(i)) + self._rooted(cross_if_moved)
             others, losses = moving.after_exchange(i)
             changes = (
                 crossing[i, f[others]] - crossing[i, y] + crossing[others, y] - crossing[others, f[others]]
             )
-            exchanges = self._rooted(losses) + self._rooted(cross + changes) - bends[y]
-            divergences = self.divergences[1].after_move(measure, y, a[i], bends)
-            moves, tried = np.zeros(len(b)), divergences < np.inf
-            moves[tried] = bends[tried] - bends[y] + self.penalties[1] * (divergences[tried] - divergences[y])
-            if min(moves.min(), exchanges.min()) > -GAP * bends[y] - 1e-14:
+            exchanges = self._rooted(losses) + self._rooted(cross + changes) - distortions[y]
+            divergences = self.divergences[1].after_move(measure, y, a[i], distortions)
+            moves = np.zeros(len(b))
+            tried = divergences < np.inf
+            penalised = self.penalties[1] * (divergences[tried] - divergences[y])
+            moves[tried] = distortions[tried] - distortions[y] + penalised
+            if min(moves.min(), exchanges.min()) > -GAP * distortions[y] - 1e-14:
                 continue
             points, images = np.array([i]), np.array([moves.argmin()])
             if exchanges.min() < moves.min():
                 points = np.array([i, others[exchanges.argmin()]])
                 images = f[points[::-1]]
             moving.send(points, images)
-            cross, measure = crossing[np.arange(len(f)), f].sum(), np.bincount(f, a, len(b))
+            cross = crossing[np.arange(len(f)), f].sum()
+            measure = np.bincount(f, a, len(b))
 
     def improved(self, pair: tuple[Array, Array], deadline: Deadline) -> tuple[Array, Array]:
+        """Sweep over f and g in turn, until a round gains too little."""
         other, value = self.swapped, self.value(pair)
-        forward, backward = (
-            MovingMap(self.problem, pair[0], self.p),
-            MovingMap(other.problem, pair[1], self.p),
-        )
+        forward = MovingMap(self.problem, pair[0], self.p)
+        backward = MovingMap(other.problem, pair[1], self.p)
         while True:
             self._sweep(forward, backward.f, deadline)
             other._sweep(backward, forward.f, deadline)
@@ -111,7 +121,7 @@ class Penalised:
         """The best of several local searches. `guide` is a like objective that is quick to search."""
         if (f := starts.isometry) is not None and bounds_meet(0, self.value((f, np.argsort(f)))):
             return f, np.argsort(f)
-        count = None if max(self.problem.shape) <= 100 else effort.n_init
+        count = None if max(self.problem.shape) <= _MOST_FOR_ALL_STARTS else effort.n_init
         pairs = sorted(self._first_pairs(starts, effort), key=self.value)[:count]
         if guide is not self:
             guided = (guide.improved(pair, effort.deadline) for pair in pairs)
@@ -122,11 +132,8 @@ class Penalised:
         found = [Maps(np.empty((0, len(self.problem.a)), dtype=np.uint8), np.empty(0))]
         for maps, costs in MapSearch(self.problem, self.p, limit, budget, preserving=False):
             measures = pushed(maps, self.problem.a, len(self.problem.b))
-            found.append(
-                Maps(maps, costs + self.penalties[1] * self.divergences[1].of_measures(measures)).sorted(
-                    limit
-                )
-            )
+            penalties = self.penalties[1] * self.divergences[1].of_measures(measures)
+            found.append(Maps(maps, costs + penalties).sorted(limit))
         return Maps(*map(np.concatenate, zip(*found))).sorted()
 
     def proved(self, pair: tuple[Array, Array], budget: Budget) -> tuple[Array, Array]:
@@ -153,11 +160,13 @@ def over_indices(objective: Objective, plain: Objective, init: Any, request: Req
         first, second = (penalty / (1 if x.in_distances else unit) for penalty in objective.penalty)
         return Penalised(problem, p, (x, y), (first, second))
 
-    solver, is_mmd = penalised(objective), isinstance(objective.divergence, MMD)
+    solver = penalised(objective)
+    is_mmd = isinstance(objective.divergence, MMD)
     guide = solver if is_mmd else penalised(plain)
     n, m = problem.shape
     log_count = max(n * math.log(m), m * math.log(n)) if max(n, m) <= MOST_POINTS else math.inf
-    provable = log_count <= math.log(MOST_MAPS if request.exact else 5e4 if is_mmd else 300)
+    unasked = _UNASKED_MMD_MAPS if is_mmd else _UNASKED_MAPS
+    provable = log_count <= math.log(MOST_MAPS if request.exact else unasked)
     starts = Starts(matrices, init)
     request.refuse_early(
         TOO_LARGE, size=max(n, m), fits=provable, is_easy=lambda: starts.isometry is not None
@@ -166,16 +175,18 @@ def over_indices(objective: Objective, plain: Objective, init: Any, request: Req
     budget = Budget(np.inf, effort.deadline)
     if provable and not bounds_meet(0, solver.value(pair)):
         pair = solver.proved(pair, budget)
-    (f, g), gain = pair, unit if objective.divergence.in_distances else 1.0
-    value, (first, second, cross) = solver.value(pair), pair_terms(problem, f, g, p)
+    f, g = pair
+    gain = unit if objective.divergence.in_distances else 1.0
+    value = solver.value(pair)
+    first, second, cross = pair_terms(problem, f, g, p)
     return UBGM(
-        unit * value,
-        (provable and not budget.spent) or bounds_meet(0, value),
-        False,
-        (unit * first, unit * second, unit * cross),
-        (gain * solver.swapped.mismatch(g), gain * solver.mismatch(f)),
-        objective.penalty,
-        matrices.lift(f),
-        matrices.lift(g, 1),
-        None,
+        value=unit * value,
+        is_exact=(provable and not budget.spent) or bounds_meet(0, value),
+        is_estimate=False,
+        distortions=(unit * first, unit * second, unit * cross),
+        divergences=(gain * solver.swapped.mismatch(g), gain * solver.mismatch(f)),
+        penalty=objective.penalty,
+        f=matrices.lift(f),
+        g=matrices.lift(g, 1),
+        matching=None,
     )

@@ -173,17 +173,18 @@ class Matching:
     def __repr__(self) -> str:
         value = self._value_in_words()
         notes = {None: "", True: ", trained", False: ", the untrained start"}[self.is_trained]
-        notes += ", ambiguous" * self._origin.is_ambiguous
+        if self._origin.is_ambiguous:
+            notes += ", ambiguous"
         return f"<Matching of {len(self.X)} and {len(self.Y)} points: {value}{notes}, converged={self.converged}>"
 
     def _images(self, side: int, name: str, points: Any) -> Array:
-        """In the target's coordinates; on the GPU if the points are, or if the maps were trained there."""
+        """The images in the target's chart; on the GPU if the points are, or if the maps were trained there."""
         cuda = uses_cuda(None, self, points)
         coordinates = place(self._objective.charts[side].enter(name, points), cuda)
         return (self._maps[side].copy(np.float64, True) if cuda else self._maps[side])(coordinates)
 
     def _as_given(self, result: Array, side: int, points: Any) -> Array:
-        """As the kind of array that came in."""
+        """The result on the GPU if the points that came in were, and otherwise on the host."""
         given = self._objective.charts[side].space if points is None else points
         is_numeric = not sparse.issparse(result) and result.dtype.kind in "if"
         return place(result, uses_cuda(None, given)) if is_numeric else result

@@ -12,6 +12,7 @@ from mmspace.matching.models.maps import polar
 from mmspace.matching.training.batches import Sample
 
 _ICP_SIZE, _ICP_ROUNDS = 1024, 30
+"""The most points of X that iterative closest points moves, and its most rounds."""
 _ICP_PROGRESS, _ICP_EXACT = 0.98, 1e-28
 """Closest points stop unless the median squared error falls by this factor, or once it is only rounding."""
 
@@ -68,7 +69,8 @@ class ClosestPoints:
 
     def __init__(self, x: Sample, y: Array) -> None:
         chosen, self._masses = representatives(*x, _ICP_SIZE)
-        self._x, self._y, self._nearest = x.points[chosen], y, Nearest(y)
+        self._x, self._y = x.points[chosen], y
+        self._nearest = Nearest(y)
 
     def refine(self, motion: Motion) -> tuple[Motion, float]:
         """A motion, and the factor by which X is to be scaled first. Points without a near partner count little."""

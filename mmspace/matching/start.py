@@ -27,8 +27,10 @@ _KERNEL_SPAN, _SPAN_SAMPLE, _NARROWEST = 40, 128, 1e-4
 """The overlap's kernel spans so many neighbours, as measured at so many points, and at least this squared distance."""
 
 _SPREAD_SAMPLE = 512
+"""The most points whose images measure the spread of a map."""
 
 _AFFINE_RIDGE, _LAYER_RIDGE = 1e-4, 1e-3
+"""The relative ridges in the regressions for an affine map and for a perceptron's last layer."""
 
 _SAME_SCALE = 0.05
 """Two scales that differ by less than this share are not both tried."""

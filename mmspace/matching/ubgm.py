@@ -32,6 +32,7 @@ from mmspace.space import SpaceLike
 TRANSPORTS = "wasserstein", "sinkhorn"
 
 _TRANSPORT_PENALTY = 2.0
+"""The default penalty on a transport divergence."""
 _BLUR = 0.25
 """Sinkhorn's default regularization is this share of the mean distance, to the power p."""
 

@@ -17,9 +17,9 @@ from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace._runtime.types import Array
 from mmspace.metrics.base import Metric, Operator, measure
-from mmspace.metrics.points.measures import Ground, Masses, Measure, OutsideMeasure
+from mmspace.metrics.points.measures import Ground, Masses, Measure, OutsideMeasure, moved_to
 from mmspace.metrics.points.readers import Reader
-from mmspace.metrics.queries.sets import line_of, whole_matrix
+from mmspace.metrics.queries.sets import ambient_of, line_of, whole_matrix
 from mmspace.transport.entropic import sinkhorn
 from mmspace.transport.exact import Measures, batches, wasserstein_pairs
 from mmspace.transport.line import line_pairs
@@ -47,7 +47,8 @@ class Wasserstein(Metric):
         The exponent, at least 1.
     regularization : float, default 0
         If positive, the distance is the p-th root of the debiased Sinkhorn divergence with this weight, in ground
-        distances to the power p. That need not obey the triangle inequality.
+        distances to the power p. That need not obey the triangle inequality. Unless the ground is Euclidean or
+        kernel-induced, the points of a new sample then move to the nearest of the ground's.
     quantization_error : float, optional
         Set by `MetricMeasureSpace.from_samples`: the largest distance from a sample to the measure that stands for
         it. Each distance is within twice that of the one between the samples themselves.
@@ -201,14 +202,9 @@ class WassersteinOperator(Operator):
 
     def _own_cost(self, m: Measure) -> float:
         if m.key not in self._own_costs:
-            atoms = (
-                self.ground.nearest(self.ground.indices, m.atoms)[0]
-                if isinstance(m, OutsideMeasure)
-                else m.atoms
-            )
-            self._own_costs[m.key] = sinkhorn(
-                self.ground.matrix_of(atoms) ** self.p, m.masses, m.masses, self.epsilon
-            ).value
+            form = ambient_of(self.ground) if isinstance(m, OutsideMeasure) else None
+            table = self.ground.matrix_of(m.atoms) if form is None else form.among(m.atoms)
+            self._own_costs[m.key] = sinkhorn(table**self.p, m.masses, m.masses, self.epsilon).value
         return self._own_costs[m.key]
 
     def between(self, u: Array, first: Array, v: Array, second: Array) -> Array:
@@ -242,4 +238,8 @@ class WassersteinOperator(Operator):
         return self.block(kept, kept) if len(kept) <= _ONE_BLOCK_UP_TO else super().matrix_of(kept)
 
     def block_to(self, new_points: Items, cols: Array) -> Array:
-        return self.all_between(new_points.items, self.measures[cols])
+        new = new_points.items
+        if self.epsilon and isinstance(new[0], OutsideMeasure) and ambient_of(self.ground) is None:
+            # Debiasing needs the distances within each sample, which this ground knows for its own points alone.
+            new = moved_to(self.ground, [m.atoms for m in new]).items
+        return self.all_between(new, self.measures[cols])

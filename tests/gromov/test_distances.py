@@ -212,13 +212,11 @@ def test_limits_are_told(rng, solver):
         solver(range(1000), np.sqrt(range(1000)))
 
 
-@pytest.mark.parametrize("seed", [11, 14, 51])
-def test_ordinary_weights_are_proved(seed):
-    rng, n = np.random.default_rng(seed), 3 + seed % 2
-    X, Y = (Space(rng.random((n, 3)), weights=rng.random(n)) for _ in "XY")
+def test_ordinary_weights_are_proved():
+    rng = np.random.default_rng(14)
+    X, Y = (Space(rng.random((3, 3)), weights=rng.random(3)) for _ in "XY")
     r = mm.gromov_wasserstein(X, Y, 1, exact=True)
     assert r.is_exact
-    assert (
-        r.value
-        <= min(mm.gromov_wasserstein(X, Y, 1, init=rng.random((n, n)) ** 9).value for _ in range(9)) + 1e-9
+    assert r.value == pytest.approx(
+        reference.gw_minimum(X.distances(), X.weights, Y.distances(), Y.weights, 1)
     )

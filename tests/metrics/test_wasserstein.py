@@ -68,6 +68,20 @@ def test_debiased_sinkhorn(rng):
     )
 
 
+@pytest.mark.parametrize("metric", [mm.Euclidean(), mm.KernelInduced(mm.Gaussian(3.0))])
+def test_debiased_sinkhorn_from_a_new_sample_is_as_if_the_ground_held_it(metric):
+    held = Space(
+        [[1, 1, 0, 0], [0, 0, 1, 1]], mm.Wasserstein(Space([0, 10, 4.9, 5.1], metric), regularization=1)
+    )
+    X = Space([[1, 1]], mm.Wasserstein(Space([0, 10], metric), regularization=1))
+    assert X.distances_to([[[4.9], [5.1]]])[0, 0] == pytest.approx(held.distances()[0, 1])
+
+
+def test_debiased_sinkhorn_moves_a_new_sample_onto_other_grounds():
+    X = Space([[1, 1], [1, 0]], mm.Wasserstein(Space([0, 10], "cityblock"), regularization=1))
+    np.testing.assert_allclose(X.distances_to([[[4.9], [5.1]]]), X.distances([0]))
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [([[1, -1]], "row 0, column 1"), ([[1, 0], [0, 0]], "row 1 has no mass"), ([[1, 2, 3]], "2 points")],

@@ -17,6 +17,7 @@ from mmspace._runtime.types import Array
 from mmspace.metrics.queries.landmarks import farthest_points
 
 _CHILDREN = 4
+"""How many images of the next anchor each matching in the beam tries."""
 # Matchings that roughly agree on the first few anchors are one family. A quota on each family keeps a
 # near-symmetry in the beam beside the variants of the current best.
 _FAMILY_DEPTH = 5
@@ -24,6 +25,8 @@ _FAMILY_QUOTA = 4
 
 _RATIOS = 1.04, 1.13, 1.23, 1.34, 1.47, 1.65, 1.9
 """The ratios of a whole's mean distance to its part's that are tried."""
+_LIGHT = 0.25
+"""A point with less than this share of the median mass is never an anchor."""
 
 
 class Anchoring(NamedTuple):
@@ -47,11 +50,12 @@ class Anchors(NamedTuple):
     @classmethod
     def of(cls, A: Array, a: Array, own_profiles: Array, count: int) -> "Anchors":
         # A light point is often an outlier, with no counterpart in Y.
-        heavy = np.flatnonzero(a >= 0.25 * np.median(a))
+        heavy = np.flatnonzero(a >= _LIGHT * np.median(a))
         chosen, rows = farthest_points(
             lambda i: A[heavy[i], heavy], int(own_profiles[heavy, 2].argmax()), count
         )
-        points, radius = heavy[chosen], 0.5 * float(rows[:-1, chosen[-1]].min()) if len(chosen) > 1 else 0.0
+        points = heavy[chosen]
+        radius = 0.5 * float(rows[:-1, chosen[-1]].min()) if len(chosen) > 1 else 0.0
         return cls(points, A[np.ix_(points, points)], own_profiles[points], radius)
 
     def match(self, B: Array, y_profiles: Array | None, count: int, width: int) -> list[Anchoring]:
@@ -167,7 +171,9 @@ def _sort_by(costs: Array, order: Array) -> None:
     """Shell's sort, with ties by position. numba's own takes seconds to compile."""
     gap = 1
     for k in range(len(order)):
-        order[k], gap = k, 3 * gap + 1 if 9 * gap < k else gap
+        order[k] = k
+        if 9 * gap < k:
+            gap = 3 * gap + 1
     while gap:
         for k in range(gap, len(order)):
             item, place = order[k], k
@@ -200,21 +206,20 @@ def _beam_search(
     """The images of the anchors, whose distances are `among`, in up to `count` matchings; and their costs."""
     depth, room = len(among), _CHILDREN * width + len(B)
     beams, costs = np.empty((2, width, depth), np.int64), np.empty((2, width))
-    children, order, totals, error = (
-        np.empty(room, np.int64),
-        np.empty(room, np.int64),
-        np.empty(room),
-        np.empty(len(B)),
-    )
+    children = np.empty(room, np.int64)
+    order = np.empty(room, np.int64)
+    totals = np.empty(room)
+    error = np.empty(len(B))
     size = 0
     for t in range(depth + 1):
-        old, new, tried = beams[t % 2], beams[1 - t % 2], size * _CHILDREN
-        if (
-            t == 0 or t == depth
-        ):  # The first anchor may go anywhere. The last pass only picks the matchings that differ.
+        old, new = beams[t % 2], beams[1 - t % 2]
+        tried = size * _CHILDREN
+        # The first anchor may go anywhere. The last pass only picks the matchings that differ.
+        if t == 0 or t == depth:
             tried = size if t else len(B)
             for k in range(tried):
-                children[k], totals[k] = k, costs[t % 2, k] if t else priors[0, k]
+                children[k] = k
+                totals[k] = costs[t % 2, k] if t else priors[0, k]
         else:
             for k in range(size):
                 _extend(

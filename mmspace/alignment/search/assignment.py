@@ -13,6 +13,7 @@ _LIGHTEST = 1e-12
 """A lighter point is taken to weigh this much, which single precision can still scale."""
 
 _EXP2 = tuple(map(np.float32, (0.69304401, 0.24128268, 0.05224090, 0.01342655)))
+"""The coefficients of r to r^4 in a polynomial for ``2 ** r`` on [0, 1]."""
 
 
 @formula
@@ -57,16 +58,12 @@ def assign(scores: Array, a: Array, b: Array, potentials: Array, strictness: flo
     The columns' `potentials` are a start, and are updated. A `strictness` below 1 lets the columns give, as in
     unbalanced transport.
     """
-    a, log_b = (
-        np.maximum(a, _LIGHTEST).astype(np.float32),
-        np.log(np.maximum(b, _LIGHTEST)).astype(np.float32),
-    )
+    a = np.maximum(a, _LIGHTEST).astype(np.float32)
+    log_b = np.log(np.maximum(b, _LIGHTEST)).astype(np.float32)
     strips = row_spans(len(a), len(b), 2**18)
-    sums, scalings, shifts = (
-        np.empty((len(strips), len(b)), np.float32),
-        np.ones_like(log_b),
-        potentials + log_b,
-    )
+    sums = np.empty((len(strips), len(b)), np.float32)
+    scalings = np.ones_like(log_b)
+    shifts = potentials + log_b
 
     def sweep(k: int) -> None:
         strip, tops = scores[strips[k]], shifts[:0]

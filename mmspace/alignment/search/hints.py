@@ -19,6 +19,7 @@ FORBIDDEN = -1e4
 """The score of a pair that goes against labels or known pairs, below the best of its row."""
 
 _MOST_LANDMARKS = 48
+"""Of more known pairs and labels than this, an evenly spaced few serve as landmarks."""
 _MEMBERS = 16
 """The points that stand for a label."""
 
@@ -27,6 +28,10 @@ _FIRST_COST = 0.3
 
 _LEAST_FOR_PAIRS, _LEAST_FOR_LABELS, _LEAST_FOR_FEATURES = 0.05, 0.5, 1e-3
 """The least cost at which a column is believed. The points of one label lie differently on the two sides."""
+_SURPRISING_COST = 0.1
+"""A mean cost of this much on one kind of hint doubles a candidate's misfit."""
+_FARTHEST = 4
+"""Distances to landmarks are capped at this many times their median."""
 
 
 class _Columns(NamedTuple):
@@ -37,6 +42,8 @@ class _Columns(NamedTuple):
 
 
 class Hints:
+    """Known pairs, labels and features, on the points of two sides."""
+
     def __init__(self, known: Known, x: Side, y: Side) -> None:
         self.partial, self._sides = known.partial, (x, y)
         self.pairs = known.positions(x, y)
@@ -67,7 +74,7 @@ class Hints:
             starts = np.cumsum([0, *(len(subset.points) for subset in subsets[:-1])])
             means = np.add.reduceat(masses[:, None] * side.distances(points, side.everyone.points), starts).T
             # Far outliers would take all of a column's variance.
-            return np.minimum(means, 4 * np.median(means) or np.inf)
+            return np.minimum(means, _FARTHEST * np.median(means) or np.inf)
 
         kept = slice(None, None, -(-len(groups) // _MOST_LANDMARKS))
         least = np.where(np.arange(len(groups)) < len(self.pairs), _LEAST_FOR_PAIRS, _LEAST_FOR_LABELS)
@@ -77,7 +84,8 @@ class Hints:
         kinds = []
         if self._landmarks:
             # Standardised on the points that the plan pairs, the columns agree even where proportions differ.
-            held, (distances, least) = candidate.level if candidate else level, self._landmarks
+            held = candidate.level if candidate else level
+            distances, least = self._landmarks
             masses = candidate.marginals if candidate else (level.x.masses, level.y.masses)
             x, y = (
                 standardised(distances[k][level[k].points], masses[k], distances[k][held[k].points])
@@ -105,7 +113,7 @@ class Hints:
 
     def surprise(self, candidate: Candidate) -> float:
         """A factor that grows from 1 as a plan goes against the hints."""
-        return float(np.prod([1 + np.mean(costs) / 0.1 for costs in self._costs(candidate)]))
+        return float(np.prod([1 + np.mean(costs) / _SURPRISING_COST for costs in self._costs(candidate)]))
 
     def allow(self, f: Array) -> bool:
         """Whether a map of all the points keeps the known pairs and the labels."""

@@ -35,6 +35,8 @@ _EMPHASIS = 4
 
 
 class Search:
+    """Takes a structure's starts through its stages, and keeps the best distinct candidates after each."""
+
     def __init__(self, structure: Structure, hints: Hints) -> None:
         self.structure, self.hints = structure, hints
 
@@ -76,10 +78,8 @@ class Search:
 
     def _step(self, before: Candidate, stage: Stage, step: Step, *, measure: bool) -> Candidate:
         structure, level = self.structure, stage.level
-        found, gain = (
-            structure.rescore(before, level, step),
-            1 / (step.temperature + step.slack * before.residual),
-        )
+        found = structure.rescore(before, level, step)
+        gain = 1 / (step.temperature + step.slack * before.residual)
         parts = [(step.likeness, structure.descriptions(level))] if step.likeness else []
         if not isinstance(found, Features):
             found *= gain

@@ -9,11 +9,16 @@ from mmspace._runtime.types import Array
 
 _KEPT = 16
 """The entries of each row that a sparse plan keeps."""
+_COST_LEVELS = 1000
+"""For the one-to-one matching, masses are rounded to so many levels."""
+_SWEEPS = 100
+"""Sinkhorn's sweeps in balancing a plan."""
 
 
 def largest_entries(plan: Array) -> sparse.csr_array:
     """The largest entries of each row. Of tied ones, each row takes others, so that twins can all find partners."""
-    (n, m), count = plan.shape, min(_KEPT, plan.shape[1])
+    n, m = plan.shape
+    count = min(_KEPT, m)
     jitter = 1 + np.random.default_rng(0).random(n + m, dtype=np.float32) / 1000
     tiebreaks = np.lib.stride_tricks.sliding_window_view(jitter, m)
 
@@ -27,9 +32,11 @@ def largest_entries(plan: Array) -> sparse.csr_array:
 
 def one_to_one(plan: sparse.csr_array) -> Array:
     """The partner of each row in the matching of most mass within a plan, or -1."""
-    (n, m), top = plan.shape, plan.data.max()
+    n, m = plan.shape
+    top = plan.data.max()
     # Whole costs, because SciPy's auction can crawl between floats that nearly tie. Each row may also stay alone.
-    costs = np.insert(1001 - np.ceil(1000 * (plan.data / top)), plan.indptr[1:], 1002)
+    costs = _COST_LEVELS + 1 - np.ceil(_COST_LEVELS * (plan.data / top))
+    costs = np.insert(costs, plan.indptr[1:], _COST_LEVELS + 2)
     cols = np.insert(plan.indices, plan.indptr[1:], m + np.arange(n)).astype(np.int32)
     graph = sparse.csr_array((costs, cols, (plan.indptr + np.arange(n + 1)).astype(np.int32)), (n, m + n))
     partners = min_weight_full_bipartite_matching(graph)[1].astype(np.int64)
@@ -42,7 +49,7 @@ def balanced(matches: sparse.csr_array, a: Array, b: Array, orders: tuple[Array,
     The mass that their entries cannot carry is paired off in the `orders` of the rows and the columns.
     """
     v = np.ones(len(b))
-    for _ in range(100):
+    for _ in range(_SWEEPS):
         u = a / (matches @ v + 1e-100)
         v = np.minimum(b / (u @ matches + 1e-100), 1e100)
     plan = sparse.diags_array(u) @ matches @ sparse.diags_array(v)

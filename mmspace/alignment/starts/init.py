@@ -43,18 +43,18 @@ class Init(NamedTuple):
         init = plain(init)
         if hasattr(init, "iloc") and init.ndim == 2:
             init = in_order("the columns of init", in_order("init", init, X).T, Y).T
-        shape, plan, f, g = (len(X), len(Y)), None, None, None
+        shape = len(X), len(Y)
+        plan, f, g = None, None, None
         if isinstance(init, Mapping):
-            pairs, f = read_pairs(init, (X, Y)), np.full(len(X), -1)
+            pairs = read_pairs(init, (X, Y))
+            f = np.full(len(X), -1)
             f[pairs[:, 0]] = pairs[:, 1]
         elif hasattr(init, "match"):
             f, g = init.match(), init.inverse().match()
         elif any(hasattr(init, name) for name in ("f", "h", "plan")) and not hasattr(init, "shape"):
-            plan, f, g = (
-                getattr(init, "plan", None),
-                getattr(init, "f", getattr(init, "h", None)),
-                getattr(init, "g", None),
-            )
+            plan = getattr(init, "plan", None)
+            f = getattr(init, "f", getattr(init, "h", None))
+            g = getattr(init, "g", None)
             if plan is None and f is None:
                 raise ValueError(f"init is a result that holds no map: {init!r}.")
         elif isinstance(init, tuple) and len(init) == 2 and np.ndim(init[0]) == 1:
@@ -83,7 +83,8 @@ class Init(NamedTuple):
 
 
 def _index_map(h: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Array:
-    h, size, targets = plain(in_order("init", h, X) if hasattr(h, "iloc") else h), len(X), len(Y)
+    size, targets = len(X), len(Y)
+    h = plain(in_order("init", h, X) if hasattr(h, "iloc") else h)
     h = as_positions("init", h, Y) if Y.has_labels and holds_labels(h) else np.asarray(h)
     if h.shape != (size,) or h.dtype.kind not in "iu":
         raise ValueError(

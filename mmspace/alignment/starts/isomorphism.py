@@ -1,7 +1,8 @@
 """Finding an isometry between two spaces that have one, however symmetric they are.
 
 Points are coloured by what any isometry must keep. Where that leaves several alike, one is matched to each
-candidate in turn, and the colours are refined again.
+candidate in turn, and the colours are refined again. This is individualisation-refinement, with the colour refinement
+of Weisfeiler and Leman.
 """
 
 import numpy as np
@@ -12,7 +13,11 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.starts.matrices import Problem
 
 _TOL = 1e-10
+"""Distances, and logarithms of masses, that differ by no more than this are equal."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+"""The multiplier of the hash: 2^64 over the golden ratio."""
+_MOST_ENTRIES, _MOST_BRANCHES = 10**9, 20_000
+"""The search ends after reading so many entries or trying so many branches, but may always try 4 a point."""
 
 
 def _classes(values: Array) -> Array:
@@ -46,8 +51,11 @@ def _in_order(problem: Problem, colours: Array) -> Array | None:
 
 def count_alike(D: Array, masses: Array) -> Array:
     """For each point, how many points of its space the colours cannot tell from it."""
-    classes, colours, count = _classes(D), _classes(np.log(masses)), 0
-    while count < (count := len(np.unique(colours))):
+    classes = _classes(D)
+    colours = _classes(np.log(masses))
+    count = 0
+    while (refined := len(np.unique(colours))) > count:
+        count = refined
         colours = _recoloured(classes, colours)
     _, groups, sizes = np.unique(colours, return_inverse=True, return_counts=True)
     return sizes[groups]
@@ -64,8 +72,9 @@ def find_isometry(problem: Problem) -> Array | None:
     colours = _classes(means) * _MIX + _classes(np.log([a, b]))
     if (f := _in_order(problem, colours)) is not None:
         return f
-    classes, stack = _classes(np.array([A, B])), [(colours, -1, -1)]
-    for _ in range(max(4 * len(a), min(10**9 // A.size, 20_000))):
+    classes = _classes(np.array([A, B]))
+    stack = [(colours, -1, -1)]
+    for _ in range(max(4 * len(a), min(_MOST_ENTRIES // A.size, _MOST_BRANCHES))):
         checkpoint()
         if not stack:
             break
@@ -74,7 +83,10 @@ def find_isometry(problem: Problem) -> Array | None:
             colours = colours.copy()
             colours[0, i] = colours[1, j] = ~colours[0, i]
         count = 0
-        while (alike := np.array_equal(*np.sort(colours))) and count < (count := len(np.unique(colours[0]))):
+        while alike := np.array_equal(*np.sort(colours)):
+            before, count = count, len(np.unique(colours[0]))
+            if count <= before:
+                break
             colours = np.array([_recoloured(classes[0], colours[0]), _recoloured(classes[1], colours[1])])
         if not alike:
             continue

@@ -20,10 +20,11 @@ from mmspace.transport.splitting import split_plan
 _MOST_REMEMBERED = 300
 """Up to this many points, a space keeps its matrix and its summary for the next comparison."""
 _MOST_SHARED = 10**6
+"""Copies share a plan's entries only if that makes at most this many, and 4 more a point."""
 
 
 class Problem(NamedTuple):
-    """Distances of at most 1, and positive masses."""
+    """Two spaces as matrices A and B of distances of at most 1, with positive masses a and b."""
 
     A: Array
     a: Array
@@ -51,12 +52,11 @@ class _Own:
         self.distinct = Distinct.of(
             operator, space.weights, massless=massless, tags=None if merge else operator.indices
         )
-        self._matrix, self._unit = (
-            np.ascontiguousarray(operator.matrix_of(self.distinct.points), dtype=np.float64),
-            operator.unit,
-        )
-        self.exponent = math.ceil(self._unit.log2 + math.log2(top)) if (top := self._matrix.max()) else None
-        """That of the least power of 2 above its distances."""
+        self._matrix = np.ascontiguousarray(operator.matrix_of(self.distinct.points), dtype=np.float64)
+        self._unit = operator.unit
+        top = self._matrix.max()
+        self.exponent = math.ceil(self._unit.log2 + math.log2(top)) if top else None
+        """The exponent of the least power of 2 that no distance exceeds, or None if all are 0."""
 
     @remembered
     def summary(self, exponent: int) -> Summary:

@@ -26,6 +26,7 @@ from mmspace.transport.exact import Plan
 
 _ALL = slice(None)
 _FLIPS = np.array(list(itertools.product((1.0, -1.0), repeat=3)))[:, ::-1]
+"""The eight choices of signs for three axes."""
 _MOST_NODES = 10_000
 """The nodes up to which graphs are compared by their edges too, which takes a table."""
 _FEWEST_FOR_SOFT = 16
@@ -54,10 +55,8 @@ class Starts:
         """The user's maps both ways, with -1 where an image was not given."""
         if self._init is None or self.given is None:
             return None
-        (x, y), (in_x, in_y) = (
-            self.matrices.points,
-            (np.append(places, -1) for places in self.matrices.positions),
-        )
+        x, y = self.matrices.points
+        in_x, in_y = (np.append(places, -1) for places in self.matrices.positions)
         return in_y[self._init.f[x]], in_x[self._init.g[y]]
 
     @cached_property
@@ -91,10 +90,8 @@ class Starts:
         outcome = search_softly(*(Side(*part[:4], matrix=part[4]) for part in parts))
         plans = []
         for candidate in outcome.candidates:
-            level, f = (
-                candidate.level,
-                np.where(candidate.matching < 0, candidate.plan.argmax(axis=1), candidate.matching),
-            )
+            level = candidate.level
+            f = np.where(candidate.matching < 0, candidate.plan.argmax(axis=1), candidate.matching)
             plans.append(Plan(level.x.points, level.y.points[f], level.x.masses))
         return plans
 
@@ -107,7 +104,7 @@ class Starts:
         return [_evenly(anchoring.sources, anchoring.images) for anchoring in found]
 
     def inside(self, count: int) -> list[Plan]:
-        """The same from the space of smaller diameter, which may lie whole inside the other."""
+        """Matchings of far-apart points of the space of smaller diameter, which may lie whole inside the other."""
         if self.problem.A.max() <= self.problem.B.max():
             return [_evenly(a.sources, a.images) for a in search_anchors(*self.problem, count, whole=False)]
         return [
@@ -116,7 +113,7 @@ class Starts:
 
 
 class LargeStarts:
-    """The same for spaces that are too large for their matrices. Plans are between the points of the two sides."""
+    """Starts for spaces that are too large for their matrices. Plans are between the points of the two sides."""
 
     def __init__(self, x: Side, y: Side, init: Any) -> None:
         self._sides = x, y
@@ -137,10 +134,8 @@ class LargeStarts:
         x, y = self._sides
         if x.vectors is None or y.vectors is None or x.vectors.shape[1] != y.vectors.shape[1]:
             return None
-        sources, targets = (
-            standardised(x.vectors[points], x.masses, x.vectors),
-            standardised(y.vectors, y.masses),
-        )
+        sources = standardised(x.vectors[points], x.masses, x.vectors)
+        targets = standardised(y.vectors, y.masses)
         return Plan(points, Targets(targets).nearest(sources), masses)
 
     @cached_property
@@ -179,10 +174,8 @@ def _start_features(z: Summary, n_flips: int, is_source: bool) -> Array:
     features = np.zeros((1 + len(flips), *z.laws.shape))
     features[0] = z.laws
     if n_flips:
-        features[1:, :, 0], features[1:, :, 1:4] = (
-            z.eccentricities,
-            z.axes * (flips[:, None] if is_source else 1),
-        )
+        features[1:, :, 0] = z.eccentricities
+        features[1:, :, 1:4] = z.axes * (flips[:, None] if is_source else 1)
     return -features if is_source else features.transpose(0, 2, 1).copy()
 
 

@@ -66,7 +66,7 @@ class Candidate:
     residual: float = 1.0
     """The plan's mean cost under the structure."""
     misfit: float = np.inf
-    """The same, raised by what goes against the hints. Candidates are ranked by it."""
+    """The residual, raised by what goes against the hints. Candidates are ranked by it."""
     certainty: Array | None = None
     """For an exact isometry of all the points, how sure each point's partner is. Otherwise None."""
     memory: list[Array] = field(default_factory=list)

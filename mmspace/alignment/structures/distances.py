@@ -45,6 +45,7 @@ _ANCHOR_WEIGHT, _AXIS_WEIGHT, _DESCRIPTION_WEIGHT = 50, 25, 8
 """How sharp the first scores are, from anchors, from principal axes and from the points' descriptions."""
 
 _MASS_PENALTY = 0.6
+"""What it costs to leave the measure of Y where proportions may differ, unless the search is partial."""
 
 _MEAN_REMOVED = 0.7
 """The share of a point's mean distance that is left out while descriptions hold it, lest it drown the rest."""
@@ -71,7 +72,9 @@ class _Table:
         kept = inliers(table[:, few.points], few.masses) | (len(points) <= FEW)
         if not kept.all() and table[kept][:, kept].any():
             points, masses, table = points[kept], masses[kept] / masses[kept].sum(), table[np.ix_(kept, kept)]
-        self.side, self.fine, self.unit = side, Subset(points, masses), masses @ table @ masses or 1.0
+        self.side = side
+        self.fine = Subset(points, masses)
+        self.unit = masses @ table @ masses or 1.0
         self._table: Array | None = (table / self.unit).astype(np.float32)
         self._index = np.zeros(len(side), dtype=np.int64)
         self._index[points] = np.arange(len(points))
@@ -190,11 +193,9 @@ class Distances(Structure):
             Stage(self.fine, [self.last_step] * 3, survivors=3),
         ]
         # Averaged vectors have no twins to find.
-        return (
-            stages
-            if self.y.is_denoised
-            else [*stages, Stage(self.fine, [self.last_step] * 16, survivors=3, loose=True)]
-        )
+        if not self.y.is_denoised:
+            stages.append(Stage(self.fine, [self.last_step] * 16, survivors=3, loose=True))
+        return stages
 
     @cached_property
     def _descriptions(self) -> Features:
@@ -209,12 +210,11 @@ class Distances(Structure):
         return self._descriptions
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
-        plan, (p, q) = candidate.plan, candidate.marginals
+        plan = candidate.plan
+        p, q = candidate.marginals
         in_x, in_y = (_cells(subset.masses, self.effort.cells) for subset in candidate.level)
-        on_x, on_y = (
-            np.vstack([in_x * p, threaded_product(in_y, plan.T)]),
-            np.vstack([threaded_product(in_x, plan), in_y * q]),
-        )
+        on_x = np.vstack([in_x * p, threaded_product(in_y, plan.T)])
+        on_y = np.vstack([threaded_product(in_x, plan), in_y * q])
         roots = np.sqrt(on_x.sum(axis=1, keepdims=True) + np.float32(1e-12))
 
         def features(table: _Table, measures: Array, masses: Array, held: Subset, wanted: Subset) -> Array:

@@ -16,10 +16,12 @@ from mmspace.neighbours.graphs import bridged
 from mmspace.paths.graph import undirected
 
 _SMOOTHING_TIME = 1e-4
-"""Of one step of heat flow, on a surface of unit area."""
+"""The duration of one step of heat flow, on a surface of unit area."""
 
 _SMOOTHING_STEPS = 1, 4, 16
+"""The numbers of steps after which curvature is measured."""
 _DENSE_UP_TO = 600
+"""Up to this many vertices, eigenfunctions come from a dense solver."""
 
 
 def boundary_length(vertices: Array, triangles: Array) -> float:
@@ -34,7 +36,8 @@ def boundary_length(vertices: Array, triangles: Array) -> float:
 
 def _wound(vertices: Array, triangles: Array, outward: bool) -> Array:
     """The triangles, wound so that neighbours agree: `outward`, or else as most of each part was."""
-    count, tails, heads = len(triangles), triangles.ravel(), np.roll(triangles, -1, axis=1).ravel()
+    count = len(triangles)
+    tails, heads = triangles.ravel(), np.roll(triangles, -1, axis=1).ravel()
     keys = np.minimum(tails, heads) * len(vertices) + np.maximum(tails, heads)
     order = np.argsort(keys, kind="stable")
     shared = keys[order[1:]] == keys[order[:-1]]
@@ -46,10 +49,8 @@ def _wound(vertices: Array, triangles: Array, outward: bool) -> Array:
         np.append(second // 3 + flip, second // 3 + count - flip),
     )
     sheets = connected_components(sparse.coo_array((np.ones(len(ends[0])), ends), (2 * count,) * 2), False)[1]
-    parts, signs = (
-        np.minimum(sheets[:count], sheets[count:]),
-        np.where(sheets[:count] <= sheets[count:], 1, -1),
-    )
+    parts = np.minimum(sheets[:count], sheets[count:])
+    signs = np.where(sheets[:count] <= sheets[count:], 1, -1)
     normals, middles = area_vectors(vertices, triangles), vertices[triangles].mean(axis=1)
     sizes = np.maximum(np.bincount(parts), 1)
     middles -= np.column_stack([np.bincount(parts, axis) / sizes for axis in middles.T])[parts]
@@ -81,10 +82,8 @@ class Surface:
         corners = self.vertices[self.triangles]
         opposite = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
         slopes = np.cross((self._normals / (2 * self._areas[:, None] ** 2))[:, None], opposite)
-        layout, shape = (
-            (self.triangles.ravel(), 3 * np.arange(len(corners) + 1)),
-            (len(corners), len(self.vertices)),
-        )
+        layout = self.triangles.ravel(), 3 * np.arange(len(corners) + 1)
+        shape = len(corners), len(self.vertices)
         return [sparse.csr_array((slopes[:, :, axis].ravel(), *layout), shape) for axis in range(3)]
 
     def bearings(self, points: Array, functions: Array) -> Array:
@@ -113,11 +112,8 @@ class Surface:
     @cached_property
     def stiffness(self) -> sparse.csc_array:
         """The cotangent Laplacian, with a spring across the shortest bridge between separate parts."""
-        n, tails, heads = (
-            len(self.vertices),
-            self.triangles.ravel(),
-            np.roll(self.triangles, 1, axis=1).ravel(),
-        )
+        n = len(self.vertices)
+        tails, heads = self.triangles.ravel(), np.roll(self.triangles, 1, axis=1).ravel()
         matrix = sum(axis.T @ sparse.diags_array(self._areas) @ axis for axis in self._gradient)
         sides = undirected(n, tails, heads, np.ones(len(tails)))
         springs = (
@@ -131,12 +127,11 @@ class Surface:
         return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def eigenfunctions(self, count: int) -> Array:
-        """Those of the least eigenvalues, of unit mean square, one column each."""
+        """The Laplacian's `count` eigenfunctions of least eigenvalue, of unit mean square, one column each."""
         n, roots = len(self.masses), np.sqrt(self.masses)
         if n <= _DENSE_UP_TO:
-            vectors = eigh(self.stiffness.toarray() / roots / roots[:, None], subset_by_index=(0, count - 1))[
-                1
-            ]
+            laplacian = self.stiffness.toarray() / roots / roots[:, None]
+            vectors = eigh(laplacian, subset_by_index=(0, count - 1))[1]
         else:
             solve = self._resolvent(0.1).solve
             inverse = LinearOperator((n, n), lambda u: roots * solve(roots * u), dtype=np.float64)
@@ -146,7 +141,9 @@ class Surface:
 
     def curvatures(self) -> Array:
         """How far heat flow moves each vertex inwards: the mean curvature at several scales, standardised."""
-        solve, smooth, columns = self._resolvent(_SMOOTHING_TIME).solve, self.vertices, []
+        solve = self._resolvent(_SMOOTHING_TIME).solve
+        smooth = self.vertices
+        columns = []
         for step in range(1, max(_SMOOTHING_STEPS) + 1):
             smooth = solve(self.masses[:, None] * smooth)
             if step in _SMOOTHING_STEPS:

@@ -26,7 +26,7 @@ _SPARE_STRENGTH = 0.3
 """Added to each node's weighted degree, so that one with no edges can still be a chance neighbour."""
 
 _LEAST_SPREADS = 0.1, 1.0, 0.1, 0.2, 0.2, 0.1
-"""Of the columns of `counts`. Where triangles are rare they are chance, and must not be blown up."""
+"""The least spread of each column of `counts`. Where triangles are rare they are chance, and must not be blown up."""
 
 _REGULAR = 0.1
 """A graph whose degrees vary by less than this share of their mean is nearly regular."""
@@ -35,7 +35,9 @@ _SHORTEST = 1e-3
 """Added to lengths, whose mean is 1, before they are compared by their ratio."""
 
 _SETTLED = 0.97
+"""Annealing stops once a row's largest entry holds this share of it on average."""
 _STRIP = 128
+"""The rows of a plan that one thread rescores at a time."""
 
 
 class _Rows(NamedTuple):
@@ -120,7 +122,8 @@ def _common_neighbours(starts: Array, targets: Array) -> Array:
 class _Graph:
     def __init__(self, side: Side) -> None:
         assert side.edges is not None
-        self.size, self.lengths = len(side), side.edges.data / (side.edges.data.mean() or 1)
+        self.size = len(side)
+        self.lengths = side.edges.data / (side.edges.data.mean() or 1)
         self.starts, self.targets = side.edges.indptr.astype(np.int64), side.edges.indices.astype(np.uint32)
         self.degrees = np.diff(self.starts)
         self.owners = np.arange(self.size).repeat(self.degrees)
@@ -151,7 +154,9 @@ class _Graph:
 
     def counts(self) -> Array:
         """Degree, triangles and clustering, the neighbours' means of the first and last, and the mean length."""
-        degrees, triangles, share = self.degrees, self.totals(self.triangles), 1 / np.maximum(self.degrees, 1)
+        degrees = self.degrees
+        triangles = self.totals(self.triangles)
+        share = 1 / np.maximum(self.degrees, 1)
         clustering = triangles / np.maximum(degrees * (degrees - 1), 1)
         logs = np.log1p([degrees, triangles, share * self.totals(degrees[self.targets])])
         lengths = share * self.totals(np.log(self.lengths + _SHORTEST) - np.log(1 + _SHORTEST))
@@ -204,9 +209,11 @@ class Graphs(Structure):
         return self._descriptions
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Array:
-        (x, y), plan = self.graphs, candidate.plan
+        x, y = self.graphs
+        plan = candidate.plan
         odds_x, odds_y = self._odds
-        evidence, scores, strips = np.empty_like(plan), np.empty_like(plan), spans(len(plan), _STRIP)
+        evidence, scores = np.empty_like(plan), np.empty_like(plan)
+        strips = spans(len(plan), _STRIP)
 
         parallel_map(lambda rows: _times_transposed(plan[rows], odds_y, True, evidence[rows]), strips)
         parallel_map(
@@ -216,7 +223,8 @@ class Graphs(Structure):
 
     def residual(self, candidate: Candidate) -> float:
         """The share of the edges that have no partner under the plan. Partners of unlike lengths count less."""
-        (x, y), f = self.graphs, candidate.matching
+        x, y = self.graphs
+        f = candidate.matching
         edges = y.owners * y.size + y.targets
         order = np.argsort(edges)
         wanted = np.where((f[x.owners] >= 0) & (f[x.targets] >= 0), f[x.owners] * y.size + f[x.targets], -1)

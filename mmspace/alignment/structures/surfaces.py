@@ -19,14 +19,19 @@ from mmspace.alignment.structures.geometry import Surface, boundary_length
 from mmspace.kernels.squared import Targets, farthest_in_space
 
 FEWEST_VERTICES = 40
+"""Smaller meshes are not compared as surfaces."""
 
 _CLOSED = 1.0
 """A surface of unit area with a shorter boundary than this is closed but for holes."""
 
 _COARSE, _MIDDLE, _FINE = 400, 1000, 2000
+"""The points of each level."""
 _RANK = 100
+"""The most eigenfunctions that are used."""
 _ANCHORS, _ANCHORINGS = 8, 32
+"""The anchors of one start, and how many starts the anchor search is asked for."""
 _PATCHES, _PATCH_RADIUS = 100, 0.06
+"""How many patches move rigidly, and their least radius on a surface of unit area."""
 
 # What a unit of each counts for, on surfaces of unit area, beside eigenfunctions of total variance 1.
 _CURVATURE, _POSITION, _NORMAL, _BEARING = 0.2, 12.0, 0.5, 0.1
@@ -51,7 +56,8 @@ class _Shape:
         assert side.triangles is not None
         self.surface = surface = Surface(side.space.points[side.points], side.triangles, outward=outward)
         self.vertices, self.normals = surface.vertices.astype(np.float32), surface.normals.astype(np.float32)
-        self.basis, self.curvatures = surface.eigenfunctions(min(_RANK, len(side) // 3)), surface.curvatures()
+        self.basis = surface.eigenfunctions(min(_RANK, len(side) // 3))
+        self.curvatures = surface.curvatures()
         # Near points are as far apart in space as along the surface, unless they face different ways.
         spread = np.hstack([self.vertices, 0.01 * self.normals, 0.02 * self.basis[:, :8]], dtype=np.float64)
         start = int(np.abs(self.basis[:, 1]).argmax())
@@ -69,7 +75,8 @@ class _Shape:
         points = self.subsets[_COARSE].points
         rows = side.distances(points, side.everyone.points)
         rows *= self._unit(side)
-        self.distances, self.bearings = np.ascontiguousarray(rows[:, points]), surface.bearings(points, rows)
+        self.distances = np.ascontiguousarray(rows[:, points])
+        self.bearings = surface.bearings(points, rows)
         self.rows = rows.astype(np.float32)
         self.cells = rows.argmin(axis=0)
         radius = max(_PATCH_RADIUS, np.sqrt(4 / len(side)))
@@ -83,7 +90,8 @@ class _Shape:
 
     def seen_from(self, anchors: Array, weight: float, scale: float = 1.0) -> Array:
         """The coarse points' distances to some of them, and the sines between the bearings, which a mirror negates."""
-        bearings, (i, j) = self.bearings[:, anchors], np.triu_indices(len(anchors), 1)
+        bearings = self.bearings[:, anchors]
+        i, j = np.triu_indices(len(anchors), 1)
         sines = (bearings[:, i].conj() * bearings[:, j]).imag
         return np.column_stack([scale * self.distances[:, anchors], weight * sines]).astype(np.float32)
 
@@ -105,9 +113,8 @@ class _Shape:
         shares /= shares.sum(axis=1, keepdims=True)
         blended = (shares @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
         shifts = shares @ (targets - np.einsum("ki,kij->kj", centres, rotations))
-        return np.einsum("ni,nij->nj", self.vertices[points], blended) + shifts, np.einsum(
-            "ni,nij->nj", self.normals[points], blended
-        )
+        positions = np.einsum("ni,nij->nj", self.vertices[points], blended) + shifts
+        return positions, np.einsum("ni,nij->nj", self.normals[points], blended)
 
 
 class Surfaces(Structure):
@@ -131,7 +138,7 @@ class Surfaces(Structure):
         }
 
     def _placed(self, found: Anchoring) -> Features:
-        """By the anchors, and then twice by more points whose images those gave."""
+        """First scores from an anchoring, refined twice with the best partners of a few points as anchors."""
         x, y = self.shapes
         features = Features(
             x.seen_from(found.sources, _BEARING), y.seen_from(found.images, _BEARING, found.scale)
@@ -139,10 +146,8 @@ class Surfaces(Structure):
         first = np.arange(16)
         for _ in range(2):
             scores = features.scores()
-            sources, images = (
-                np.append(first, scores[:, first].argmax(axis=0)),
-                np.append(scores[first].argmax(axis=1), first),
-            )
+            sources = np.append(first, scores[:, first].argmax(axis=0))
+            images = np.append(scores[first].argmax(axis=1), first)
             halves = [
                 Features(
                     x.seen_from(sources[half], _BEARING / 2),
@@ -154,7 +159,8 @@ class Surfaces(Structure):
         return Features.joined([(_FIRST_WEIGHT, features)])
 
     def openings(self) -> list[Opening]:
-        (x, y), level = self.shapes, self.levels[_COARSE]
+        x, y = self.shapes
+        level = self.levels[_COARSE]
         search: Callable[..., list[Anchoring]] = search_anchors
         if self.partial:
             lengths = self._boundaries
@@ -195,7 +201,9 @@ class Surfaces(Structure):
         ]
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
-        (x, y), held, masses = self.shapes, candidate.level, candidate.marginals[0]
+        x, y = self.shapes
+        held = candidate.level
+        masses = candidate.marginals[0]
         rank = min(step.rank, x.basis.shape[1], y.basis.shape[1])
         known = np.hstack(
             [y.vertices[held.y.points], y.normals[held.y.points], y.basis[held.y.points, :rank]]
@@ -223,7 +231,7 @@ class Surfaces(Structure):
         )
 
     def _by_distances(self, candidate: Candidate, level: Level) -> tuple[Features, float]:
-        """A cut changes the eigenfunctions, but not the distances to near points. Also Y's scale over X's."""
+        """Features from the distances to near points, which a cut does not change; and the factor on Y's distances."""
         x, y = self.shapes
         in_x, in_y = (
             sparse.csr_array(

@@ -27,10 +27,13 @@ FEWEST_DIMENSIONS = 16
 """In fewer dimensions, distances tell more than directions do."""
 
 _LEVEL = 4096
+"""The most points a side that the search holds."""
 _CLOSEST, _CROWD = 10, 100
 """So many of a point's neighbours are its closest, and the crowd lies at so many."""
 _FIRST_RANK, _DESCRIBING_RANK, _LAST_RANK = 160, 192, 256
+"""The most principal axes in the opening, in the points' descriptions, and in the last step."""
 _MOMENTUM = 0.7
+"""The share of its last change by which the cross-covariance is extrapolated."""
 _DESCRIPTION_WEIGHT = 6
 """How sharp the first scores are."""
 _PAIR_WEIGHT = 10
@@ -132,17 +135,17 @@ class Vectors(Structure):
 
     def rescore(self, candidate: Candidate, level: Level, step: Step) -> Features:
         x, y = (coordinates[:, : step.rank] for coordinates in self.coordinates)
-        held, (i, j) = candidate.level, self._pairs.T
+        held = candidate.level
+        i, j = self._pairs.T
         cross = (
             x[held.x.points].T @ threaded_product(candidate.plan, y[held.y.points])
             + x[i].T @ y[j] / len(held.x.points) * _PAIR_WEIGHT
         )
         cross /= np.linalg.norm(cross) or 1
         if step.likeness:  # The plan creeps out of its first blur in a steady direction.
-            cross, candidate.memory[:] = (
-                cross + _MOMENTUM * (cross - (candidate.memory or [cross])[0]),
-                [cross],
-            )
+            before = candidate.memory[0] if candidate.memory else cross
+            candidate.memory[:] = [cross]
+            cross = cross + _MOMENTUM * (cross - before)
         left, agreement, right = np.linalg.svd(cross)
         weights = (agreement / (agreement[0] or 1)) ** _REWEIGHTING
         return Features(

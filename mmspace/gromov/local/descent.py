@@ -14,10 +14,17 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.starts.matrices import Problem
 from mmspace.alignment.starts.plans import Starts, costs_near, independent, usual_costs
 from mmspace.gromov.bounds import spectral_bound
-from mmspace.gromov.costs import dense_field, field
+from mmspace.gromov.costs import dense_linearised_cost, linearised_cost
 from mmspace.gromov.local.frank_wolfe import frank_wolfe
 from mmspace.transport.entropic import rounded
 from mmspace.transport.exact import Plan
+
+_FLIPS = 4
+"""The pairings of the ends of the longest axes that are tried for each of `n_init` after the first."""
+_SCREENING_STEPS, _SCREENING_TOL = 50, 1e-4
+"""The `max_iter` and `tol` of the descents between coarse copies."""
+_MINIMA_IF_SMALL = 8
+"""Under another exponent, a small space has so many minima of the squares refined for each of `n_init`."""
 
 
 class _Portfolio(NamedTuple):
@@ -74,14 +81,12 @@ class Loss(NamedTuple):
     p: float
     linear: Array | None = None
 
-    def field(self, plan: Plan) -> Array:
+    def linearised_cost(self, plan: Plan) -> Array:
         """Half the gradient at a plan. A pair of pairs bears half of each one's linear cost."""
-        many = self.p == 2 and len(plan.rows) > 2 * sum(self.problem.shape)
-        table = (
-            dense_field(self.problem, plan.dense(self.problem.shape), 2)
-            if many
-            else field(self.problem, plan, self.p)
-        )
+        if self.p == 2 and len(plan.rows) > 2 * sum(self.problem.shape):
+            table = dense_linearised_cost(self.problem, plan.dense(self.problem.shape), 2)
+        else:
+            table = linearised_cost(self.problem, plan, self.p)
         if self.linear is not None:
             table += (plan.masses.sum() * self.linear + plan.cost(self.linear)) / 2
         return table
@@ -133,7 +138,7 @@ def _descend_all(
     )
     found = _ranked([local for batch in batches for local in batch])
     if restarts and not effort.deadline.passed:
-        found = _ranked([*found, *run([objective.field(found[0].plan)], restarts)])
+        found = _ranked([*found, *run([objective.linearised_cost(found[0].plan)], restarts)])
     return found[:keep]
 
 
@@ -142,7 +147,7 @@ def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
     if not isinstance(start, Plan):
         return _descend_all(objective, [start], effort, 1)[0]
     coupling = as_coupling(objective.problem.a, objective.problem.b, start)
-    gradient = objective.field(coupling or start)
+    gradient = objective.linearised_cost(coupling or start)
     found = _descend_all(objective, [gradient], effort, 1)[0]
     if coupling and (loss := max(coupling.cost(gradient), 0.0)) <= found.loss:
         return Local(loss, coupling, found.converged)
@@ -150,7 +155,9 @@ def descend(objective: Loss, start: Array | Plan, effort: Effort) -> Local:
 
 
 def _minima_of_squares(objective: Loss, starts: Starts, effort: Effort, keep: int) -> list[Local]:
-    (problem, _, linear), (x, y), more = objective, starts.summaries, effort.n_init - 1
+    problem, _, linear = objective
+    x, y = starts.summaries
+    more = effort.n_init - 1
     portfolio = next(row for row in _PORTFOLIOS if max(problem.shape) <= row.size)
     plain = [independent(x, y)]
     if linear is not None:
@@ -161,7 +168,7 @@ def _minima_of_squares(objective: Loss, starts: Starts, effort: Effort, keep: in
         lambda: starts.anchored(portfolio.anchorings * more, portfolio.beam), []
     )
     if not portfolio.coarse:
-        tables = [*plain, *usual_costs(x, y, 4 * more), *(costs_near(x, y, plan) for plan in anchored)]
+        tables = [*plain, *usual_costs(x, y, _FLIPS * more), *(costs_near(x, y, plan) for plan in anchored)]
         found = _descend_all(objective, tables, effort, keep, portfolio.restarts * more)
     else:
         found = _screened(objective, starts, anchored, plain, portfolio, effort, keep)
@@ -182,14 +189,17 @@ def _screened(
     keep: int,
 ) -> list[Local]:
     """Descents from the starts that do best between coarse copies of the two spaces."""
-    (x, y), linear, more = starts.summaries, objective.linear, effort.n_init - 1
+    x, y = starts.summaries
+    linear = objective.linear
+    more = effort.n_init - 1
     (i, small_x), (j, small_y) = x.coarse(portfolio.coarse), y.coarse(portfolio.coarse)
     small = Loss(Problem.between(small_x, small_y), 2, None if linear is None else linear[np.ix_(i, j)])
     tables = [
-        *usual_costs(small_x, small_y, 4 * more),
+        *usual_costs(small_x, small_y, _FLIPS * more),
         *(costs_near(x, y, plan, i, j) for plan in anchored),
     ]
-    rough, survivors = effort._replace(max_iter=50, tol=1e-4), more + (portfolio.size == np.inf)
+    rough = effort._replace(max_iter=_SCREENING_STEPS, tol=_SCREENING_TOL)
+    survivors = more + 1 if portfolio.size == np.inf else more
     screened = _descend_all(small, tables, rough, survivors, portfolio.restarts * more)
     lifted = [Plan(i[rows], j[cols], masses) for _, (rows, cols, masses), _ in screened]
     # A copy of a space shows itself point by point, which a coarse level would lose.
@@ -212,7 +222,7 @@ def local_minima(objective: Loss, starts: Starts, effort: Effort, keep: int | No
     else:  # Squares are far cheaper, and their minima are near those of other powers.
         is_small = max(objective.problem.shape) <= _PORTFOLIOS[2].size
         squares = _minima_of_squares(
-            objective._replace(p=2), starts, effort, effort.n_init * (8 if is_small else 1)
+            objective._replace(p=2), starts, effort, effort.n_init * (_MINIMA_IF_SMALL if is_small else 1)
         )
         plans = [
             local.plan for local in squares if is_small or local.loss <= _WORTH_REFINING * squares[0].loss

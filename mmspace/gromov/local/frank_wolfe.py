@@ -49,23 +49,27 @@ def _changes(
     n, size, entries = len(vertex), 0, 0
     for k in range(count):
         changed[0, k], changed[1, k] = ends[0, k], ends[1, k]
-        amounts[k], vertex[ends[0, k], ends[1, k]] = vertex[ends[0, k], ends[1, k]], 0
+        amounts[k] = vertex[ends[0, k], ends[1, k]]
+        vertex[ends[0, k], ends[1, k]] = 0
     for node in range(1, len(tree.flow)):
         if tree.flow[node] > 4e-16 * WHOLE:
             parent: Any = np.int64(tree.parent[node])
             i, j = ends[0, entries], ends[1, entries] = min(node, parent), max(node, parent) - n
-            vertex[i, j], entries = tree.flow[node] / WHOLE, entries + 1
+            vertex[i, j] = tree.flow[node] / WHOLE
+            entries += 1
     # An entry that has kept its mass is marked by its sign.
     for k in range(count):
         i, j = changed[0, k], changed[1, k]
         if abs(vertex[i, j] - amounts[k]) < 1e-15:
             vertex[i, j] = -vertex[i, j]
         else:
-            changed[0, size], changed[1, size], amounts[size], size = i, j, -amounts[k], size + 1
+            changed[0, size], changed[1, size], amounts[size] = i, j, -amounts[k]
+            size += 1
     for k in range(entries):
         i, j = ends[0, k], ends[1, k]
         if vertex[i, j] > 0:
-            changed[0, size], changed[1, size], amounts[size], size = i, j, vertex[i, j], size + 1
+            changed[0, size], changed[1, size], amounts[size] = i, j, vertex[i, j]
+            size += 1
         vertex[i, j] = abs(vertex[i, j])
     return entries, size
 
@@ -151,8 +155,10 @@ def _advance(
 
     Its row of `results` is its loss, its linear cost, and whether it has converged.
     """
-    tree, flat = Tree(links[0], links[1], links[2], links[3], flow, height), tables.reshape(len(tables), -1)
-    changed, amounts, size = np.empty((2, 2 * len(flow)), np.int64), np.empty(2 * len(flow)), flat.shape[1]
+    tree = Tree(links[0], links[1], links[2], links[3], flow, height)
+    flat = tables.reshape(len(tables), -1)
+    changed, amounts = np.empty((2, 2 * len(flow)), np.int64), np.empty(2 * len(flow))
+    size = flat.shape[1]
     costs, vertex, at_vertex = tables[_COSTS], tables[_VERTEX], tables[_AT_VERTEX]
     offset = _mean_square(A, a) + _mean_square(B, b) if p == 2 else 0.0
     while counters[_START] < len(starts) and work > 0:
@@ -165,11 +171,9 @@ def _advance(
             _normalise(coupling, coupling[:0], flat[_COSTS])
             planted = first_tree(costs, a, b)
             for node in range(len(flow)):
-                links[0, node], links[2, node], links[3, node] = (
-                    planted[0][node],
-                    planted[2][node],
-                    planted[3][node],
-                )
+                links[0, node] = planted[0][node]
+                links[2, node] = planted[2][node]
+                links[3, node] = planted[3][node]
                 flow[node] = planted[4][node]
             vertex[:], at_vertex[:] = 0, 0
             counters[_STEP], counters[_LAST_SIZE], counters[_IS_PLANTED] = 0, 0, 1
@@ -177,8 +181,10 @@ def _advance(
         if not (is_last or improve(costs, tree, _WORK // len(b) + 1)):
             return
         count, n_changes = _changes(tree, vertex, ends, counters[_LAST_SIZE], changed, amounts)
-        counters[_LAST_SIZE], work = count, work - size * (20 + n_changes // (16 if p == 2 else 1))
-        own_linear, step, converged = _cost(linear, vertex, ends, count), 1.0, False
+        counters[_LAST_SIZE] = count
+        work = work - size * (20 + n_changes // (16 if p == 2 else 1))
+        own_linear = _cost(linear, vertex, ends, count)
+        step, converged = 1.0, False
         # Along the line the loss is ``loss + 2 slope t + curvature t^2``.
         slope = (
             offset + _cost(tables[_GRADIENT], vertex, ends, count) + (own_linear + result[1]) / 2 - result[0]
@@ -199,7 +205,9 @@ def _advance(
             _normalise(flat[_GRADIENT], linear.reshape(-1), flat[_COSTS])
         counters[_STEP] += 1
         if converged or counters[_STEP] > max_iter:
-            result[2], counters[_START], counters[_IS_PLANTED] = converged, counters[_START] + 1, 0
+            result[2] = converged
+            counters[_START] += 1
+            counters[_IS_PLANTED] = 0
 
 
 def frank_wolfe(
@@ -217,7 +225,8 @@ def frank_wolfe(
     Return the local minima, their losses, and which have converged. At the deadline, at least the first start has
     become a coupling, though its loss may be unknown and so infinite. The starts that have not are left out.
     """
-    (n, m), size = problem.shape, sum(problem.shape)
+    n, m = problem.shape
+    size = n + m
     starts = np.zeros((len(tables) + restarts, n, m))
     starts[: len(tables)] = tables
     results, counters = np.zeros((len(starts), 3)), np.zeros(4, np.int64)
@@ -228,7 +237,9 @@ def frank_wolfe(
     _advance(*fixed, max_iter, tol, *state, _WORK)
     while counters[_START] < len(starts) and not deadline.passed:
         _advance(*fixed, max_iter, tol, *state, _WORK)
-    done = counters[_START] + bool(counters[_IS_PLANTED] and counters[_STEP])
+    done = counters[_START]
+    if counters[_IS_PLANTED] and counters[_STEP]:  # The start in progress is already a coupling.
+        done += 1
     if not done:
         _advance(*fixed, -1, tol, *state, 1)
     losses, _, converged = results[: max(done, 1)].T.tolist()

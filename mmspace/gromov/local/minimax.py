@@ -2,7 +2,8 @@
 
 A correspondence is a list of couples ``(u[c], v[c])``. Each has one fixed end, so that every point is in some
 couple. Two couples *conflict* if their distances differ by more than a target, and the search moves free ends
-until none do. A couple that stays in conflict grows heavier, which drives the search out of local minima.
+until none do. A couple that stays in conflict grows heavier, which drives the search out of local minima. This is
+the min-conflicts heuristic, with constraint weighting.
 """
 
 from collections.abc import Sequence
@@ -17,6 +18,10 @@ from mmspace.alignment.starts.matrices import Problem
 
 SHARES = 0.1, 0.03, 0.008, GAP
 """By how much the search aims below its distortion, until it fails."""
+_PROGRESS = 0.95
+"""A sweep is idle unless it brings the conflicts below this share of the fewest so far."""
+_MOST_MOVES = 200
+"""The most moves in one sweep."""
 
 
 @kernel
@@ -26,9 +31,10 @@ def _count_conflicts(A: Array, B: Array, u: Array, v: Array, target: float) -> t
     for c in range(len(u)):
         x, y, count = A[u[c]], B[v[c]], 0
         for k in range(c):
-            gap = abs(x[u[k]] - y[v[k]])
-            worst, count = max(worst, gap), count + (gap > target)
-            conflicts[k] += gap > target
+            difference = abs(x[u[k]] - y[v[k]])
+            worst = max(worst, difference)
+            count += difference > target
+            conflicts[k] += difference > target
         conflicts[c] += count
     return conflicts, worst
 
@@ -38,10 +44,12 @@ def _screen(
     fixed: Array, D: Array, free: Array, target: float, weights: Array, least: float, loads: Array
 ) -> int:
     """Weigh every candidate's conflicts with the first couples, until few can win. Return how many were taken."""
-    loads[:], k, hopeful = 0, 0, len(D)
+    loads[:] = 0
+    k, hopeful = 0, len(D)
     while k + 8 <= len(free) and hopeful > len(D) // 24 + 4:
         for _ in range(8):
-            row, distance, weight, k = D[free[k]], fixed[k], weights[k], k + 1
+            row, distance, weight = D[free[k]], fixed[k], weights[k]
+            k += 1
             for y in range(len(D)):
                 loads[y] += weight if abs(distance - row[y]) > target else 0.0
         hopeful = 0
@@ -56,18 +64,23 @@ def _move(
 ) -> None:
     """Give couple c, whose fixed end is at distances `fixed` from the others', its best free end."""
     now, size, least = D[free[c]], len(free), 0.0
-    weights_of_c, weights[c] = weights[c], 0.0
+    weights_of_c = weights[c]
+    weights[c] = 0.0
     for k in range(size):
         least += weights[k] * (abs(fixed[k] - now[free[k]]) > target)
-    best, spread, start = free[c], np.inf, _screen(fixed, D, free, target, weights, least, loads)
+    best, spread = free[c], np.inf
+    start = _screen(fixed, D, free, target, weights, least, loads)
     for y in range(len(D)):
         row, load, worst, k = D[y], loads[y], 0.0, start
         while k < size and load <= least and y != free[c]:
-            gap = abs(fixed[k] - row[free[k]]) * (k != c)
-            load, worst, k = load + weights[k] * (gap > target), max(worst, gap), k + 1
+            difference = abs(fixed[k] - row[free[k]]) * (k != c)
+            load += weights[k] * (difference > target)
+            worst = max(worst, difference)
+            k += 1
         if k == size and y != free[c] and (load < least or (load == least and worst < spread)):
             best, least, spread = y, load, worst
-    row, weights[c] = D[best], weights_of_c
+    weights[c] = weights_of_c
+    row = D[best]
     for k in range(size):
         if k != c:
             before, after = abs(fixed[k] - now[free[k]]) > target, abs(fixed[k] - row[free[k]]) > target
@@ -108,7 +121,8 @@ class Correspondence:
     """The maps f and g, with their distortion ``max(dis f, dis g, codis)``."""
 
     def __init__(self, problem: Problem, f: Array, g: Array) -> None:
-        self._A, self._B, (n, m) = problem.A, problem.B, problem.shape
+        self._A, self._B = problem.A, problem.B
+        n, m = problem.shape
         # In a random order, the first few couples rule most moves out.
         self._rng = np.random.default_rng(0)
         self._order = self._rng.permutation(n + m)
@@ -123,25 +137,23 @@ class Correspondence:
         return self._v[back[:n]].astype(np.int64), self._u[back[n:]].astype(np.int64)
 
     def _reach(self, target: float, patience: int, deadline: Deadline) -> bool:
-        u, v, moves_v = self._u.copy(), self._v.copy(), self._order < len(self._A)
-        conflicts, weights = _count_conflicts(self._A, self._B, u, v, target)[0], np.ones(len(u))
+        """Try to bring the distortion down to `target`. Give up after `patience` idle sweeps in a row."""
+        u, v = self._u.copy(), self._v.copy()
+        moves_v = self._order < len(self._A)
+        conflicts = _count_conflicts(self._A, self._B, u, v, target)[0]
+        weights = np.ones(len(u))
         fewest, idle = np.inf, 0
         while total := conflicts.sum():
-            fewest, idle = (total, 0) if total < 0.95 * fewest else (fewest, idle + 1)
+            if total < _PROGRESS * fewest:
+                fewest, idle = total, 0
+            else:
+                idle += 1
             if idle >= patience or deadline.passed:
                 return False
-            _sweep(
-                self._A,
-                self._B,
-                u,
-                v,
-                moves_v,
-                target,
-                weights,
-                conflicts,
-                self._rng.random(min(len(u), 200)),
-            )
-        self._u, self._v, self.distortion = u, v, _count_conflicts(self._A, self._B, u, v, np.inf)[1]
+            draws = self._rng.random(min(len(u), _MOST_MOVES))
+            _sweep(self._A, self._B, u, v, moves_v, target, weights, conflicts, draws)
+        self._u, self._v = u, v
+        self.distortion = _count_conflicts(self._A, self._B, u, v, np.inf)[1]
         return True
 
     def improve(
@@ -149,8 +161,8 @@ class Correspondence:
     ) -> "Correspondence":
         """Aim lower by a share that shrinks at each failure."""
         for share in shares:
-            while not bounds_meet(lower, self.distortion) and self._reach(
-                max(self.distortion * (1 - share), lower + ZERO / 2), patience, deadline
-            ):
-                pass
+            while not bounds_meet(lower, self.distortion):
+                target = max(self.distortion * (1 - share), lower + ZERO / 2)
+                if not self._reach(target, patience, deadline):
+                    break
         return self

@@ -8,7 +8,7 @@ from mmspace._runtime.numerics.powers import power
 from mmspace._runtime.proofs import GAP
 from mmspace._runtime.types import Array
 from mmspace.alignment.starts.matrices import Problem
-from mmspace.gromov.costs import add_field, field, graph_of
+from mmspace.gromov.costs import add_linearised_cost, graph_of, linearised_cost
 from mmspace.transport.exact import Plan
 
 
@@ -41,11 +41,11 @@ def _next_exchange(
 
 
 class MovingMap:
-    """`loss` is Delta_X(f) to the power p, and `table` the `field` of the graph of f."""
+    """`loss` is Delta_X(f) to the power p, and `table` the `linearised_cost` of the graph of f."""
 
     def __init__(self, problem: Problem, f: Array, p: float) -> None:
         self.problem, self.f, self.p = problem, f.astype(np.int64), float(p)
-        self.table = field(problem, graph_of(f, problem.a), p)
+        self.table = linearised_cost(problem, graph_of(f, problem.a), p)
         self.loss = graph_of(f, problem.a).cost(self.table)
 
     def after_move(self, i: int) -> Array:
@@ -65,7 +65,7 @@ class MovingMap:
         """Change the images of some points."""
         a = self.problem.a
         change = Plan(np.tile(points, 2), np.append(images, self.f[points]), np.append(a[points], -a[points]))
-        add_field(self.problem, change, self.p, self.table)
+        add_linearised_cost(self.problem, change, self.p, self.table)
         self.f[points] = images
         self.loss = graph_of(self.f, a).cost(self.table)
 

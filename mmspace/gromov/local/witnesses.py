@@ -14,6 +14,7 @@ from mmspace.transport.bottleneck import most_within
 from mmspace.transport.exact import Plan, Transport
 
 _BISECTIONS = 8
+"""The most values that are tried in enlarging one correspondence."""
 _PROBES = 256
 """About so many pairs of a correspondence rate the pairs that might join it."""
 _PREFERENCE = 1e-3
@@ -21,7 +22,7 @@ _PREFERENCE = 1e-3
 
 
 @kernel
-def _worst_gaps(A: Array, B: Array, rows: Array, cols: Array, pairs: Array) -> Array:
+def _worst_distortions(A: Array, B: Array, rows: Array, cols: Array, pairs: Array) -> Array:
     """For each pair ``(rows[s], cols[s])``, the most that it distorts a distance to one of `pairs`."""
     out = np.zeros(len(rows))
     for s in range(len(rows)):
@@ -32,7 +33,7 @@ def _worst_gaps(A: Array, B: Array, rows: Array, cols: Array, pairs: Array) -> A
 
 
 @kernel
-def _gap_table(P: Array, Q: Array) -> Array:
+def _distortion_table(P: Array, Q: Array) -> Array:
     """``out[i, j] = max_k |P[i, k] - Q[k, j]|``."""
     out = np.zeros((len(P), Q.shape[1]))
     for i in range(len(P)):
@@ -78,17 +79,18 @@ class Witnesses:
         """The value of a correspondence with this coupling, or else with its best one."""
         pairs = np.ascontiguousarray(np.argwhere(related))
         rows, cols = pairs.T.copy()
-        distortion = _worst_gaps(self._problem.A, self._problem.B, rows, cols, pairs).max()
+        distortion = _worst_distortions(self._problem.A, self._problem.B, rows, cols, pairs).max()
         half = float(self._half_unit * distortion) if distortion > ZERO else 0.0
         plan = plan or most_within(self._transport, related)[0]
         return Witness(max(half, plan.cost(~related)), half, related, plan)
 
     def _enlarged(self, related: Array, fits: Array, value: float) -> Witness:
         """With those pairs of a coupling that keep half the distortion within `value`, best fitting first."""
-        A, B, reach = self._problem.A, self._problem.B, value / self._half_unit + ZERO
+        A, B = self._problem.A, self._problem.B
+        reach = value / self._half_unit + ZERO
         rows, cols, _ = self._transport.solve((fits > reach) + _PREFERENCE * fits**2)
-        gaps = _worst_gaps(A, B, rows, cols, np.ascontiguousarray(np.argwhere(related)))
-        order = np.argsort(gaps, kind="stable")[: np.count_nonzero(gaps <= reach)]
+        distortions = _worst_distortions(A, B, rows, cols, np.ascontiguousarray(np.argwhere(related)))
+        order = np.argsort(distortions, kind="stable")[: np.count_nonzero(distortions <= reach)]
         joining = order[_agreeing(A, B, rows[order], cols[order], reach)]
         larger = related.copy()
         larger[rows[joining], cols[joining]] = True
@@ -102,12 +104,14 @@ class Witnesses:
         probes = np.argwhere(start.related)
         rows, cols = probes[:: -(-len(probes) // _PROBES)].T
         P, Q = np.ascontiguousarray(self._problem.A[:, rows]), self._problem.B[cols]
-        fits = np.vstack(parallel_map(lambda s: _gap_table(P[s], Q), row_spans(len(P), Q.size, 2**24)))
+        fits = np.vstack(parallel_map(lambda s: _distortion_table(P[s], Q), row_spans(len(P), Q.size, 2**24)))
         for step in range(_BISECTIONS):
             if deadline.passed or low >= high:
                 break
             value = (low + high) / 2 if step else low
             found = self._enlarged(start.related, fits, value)
             best = min(best, found, key=lambda witness: witness.value)
-            low, high = (value if found.value > value * (1 + GAP) else low), min(high, best.value)
+            if found.value > value * (1 + GAP):
+                low = value
+            high = min(high, best.value)
         return best

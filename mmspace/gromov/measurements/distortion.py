@@ -164,7 +164,8 @@ def lipschitz_constant(X: SpaceLike, Y: SpaceLike, f: IndexMap) -> float:
     3.0
     """
     X, Y = as_space("X", X), as_space("Y", Y)
-    f, x, y = as_index_map("f", f, X, Y), X.operator, Y.operator
+    f = as_index_map("f", f, X, Y)
+    x, y = X.operator, Y.operator
 
     def strip(rows: slice) -> float:
         before, after = x.block(x.indices[rows], x.indices[rows.start :]), y.block(f[rows], f[rows.start :])

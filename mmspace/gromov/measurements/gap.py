@@ -13,7 +13,9 @@ from mmspace.transport.line import line_wasserstein
 from mmspace.transport.splitting import split_plan
 
 _EXACT_ENTRIES = 25 * 10**6
+"""The most pairs of points between which transport is solved exactly."""
 _COARSE = 1000
+"""The number of centres through which larger measures are transported."""
 
 
 def measure_gap(operator: Operator, u: Array, v: Array, p: float) -> tuple[float, bool]:

@@ -23,6 +23,9 @@ from mmspace.metrics.queries.sets import distances_to_set, finder_of, strips
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_index_map, as_new_points, as_space
 from mmspace.transport.exact import Plan
 
+_PROBES, _MOST_PASSES = 64, 64
+"""The points that give a first guess at the best scale, and the most passes over all pairs that improve it."""
+
 
 class _Extreme(NamedTuple):
     """A pair, its two distances in the operators' units, and by how much one exceeds the other."""
@@ -69,20 +72,19 @@ def _extremes(
 
 def _best_scale(X: MetricMeasureSpace, Y: MetricMeasureSpace, h: Array) -> float:
     """The scale of least distortion. That is convex in it, so each pass adds two cutting planes."""
-    few = np.unique(np.linspace(0, len(X) - 1, 64).astype(np.int64))
+    few = np.unique(np.linspace(0, len(X) - 1, _PROBES).astype(np.int64))
     scale = (
         float(Y.operator.block(h[few], h[few]).max() / (X.operator.block(few, few).max() or np.inf)) or 1.0
     )
     cuts = np.empty((0, 2))
-    for _ in range(64):
+    for _ in range(_MOST_PASSES):
         found = _extremes(X, Y, h, scale)
         worst = max(e.excess for e in found)
         if worst <= np.abs(cuts @ [-scale, 1]).max(initial=0) * (1 + TIE):
             break
         cuts = np.vstack([cuts, [(e.source, e.image) for e in found]])
-        sums = (cuts[:, None] + cuts).reshape(
-            -1, 2
-        )  # At the best scale, one pair's stretch is another's shrinkage.
+        # At the best scale, one pair's stretch is another's shrinkage.
+        sums = (cuts[:, None] + cuts).reshape(-1, 2)
         options = np.append(sums[sums[:, 0] > 0, 1] / sums[sums[:, 0] > 0, 0], scale)
         scale = float(options[np.abs(cuts[:, 1] - options[:, None] * cuts[:, 0]).max(axis=1).argmin()])
     return scale
@@ -174,7 +176,8 @@ class Isometry:
         That rests on the triangle inequality in Y. Where this is not known, the bound is raised if need be to half the
         distortion of the correspondence that adds, to the graph of h, each other point of Y with its nearest.
         """
-        x, y, bound = self._X.operator, self._Y.operator, self.distortion / 2 + self.covering_radius
+        x, y = self._X.operator, self._Y.operator
+        bound = self.distortion / 2 + self.covering_radius
         images, sources = np.unique(self.h, return_index=True)
         if y.obeys_triangle or not len(missed := np.setdiff1d(y.indices, images)):
             return bound
@@ -258,13 +261,14 @@ def check_isometry(
     >>> r.distortion, r.covering_radius, r.measure_gap, r.is_isometry(1.5)
     (1.0, 1.0, 0.5, True)
     """
-    X, Y, p = as_space("X", X), as_space("Y", Y), check_number("p", p, 1)
+    X, Y = as_space("X", X), as_space("Y", Y)
+    p = check_number("p", p, 1)
     h = natural_map(X, Y) if h is None else as_index_map("h", h, X, Y)
     unit, ratio = Y.operator.unit, X.operator.unit / Y.operator.unit
     with serial_blas():
         scale = _best_scale(X, Y, h) if rescale else float(ratio)
         stretched, shrunk = _extremes(X, Y, h, scale)
-        gaps = distances_to_set(Y.operator, Y.operator.indices, np.unique(h))
+        to_image = distances_to_set(Y.operator, Y.operator.indices, np.unique(h))
     worst = max(stretched, shrunk, key=lambda e: e.excess)
     return Isometry(
         h,
@@ -273,8 +277,8 @@ def check_isometry(
         unit.number(stretched.excess),
         unit.number(shrunk.excess),
         (worst.i, worst.j),
-        unit.number(gaps.max()),
-        int(gaps.argmax()),
+        unit.number(to_image.max()),
+        int(to_image.argmax()),
         np.bincount(h, X.weights, len(Y)),
         X,
         Y,

@@ -70,9 +70,8 @@ class Refinement:
 
     def _clouds(self, anchors: Plan) -> tuple[Clouds, float]:
         """The features on their principal axes, and the cost that any coupling has from their means."""
-        weights = np.sqrt(
-            2 * self.share * anchors.masses
-        )  # The gradient of a quadratic form is twice its field.
+        # The gradient of a quadratic form is twice its linearised cost.
+        weights = np.sqrt(2 * self.share * anchors.masses)
         tables = [_weighted_rows(z, points, weights) for z, points in zip(self.pair.sides, anchors)]
         means = [table @ z.masses.astype(np.float32) for table, z in zip(tables, self.pair.sides)]
         for table, mean in zip(tables, means):

@@ -154,7 +154,8 @@ def refute_maps(
     A point's eccentricity, which is that in its whole space, may change by no more than the distortion either.
     The `bound` must be at least the difference of the diameters.
     """
-    levels, least, largest = cells.levels, *cells.eccentricities
+    levels = cells.levels
+    least, largest = cells.eccentricities
     misfits = np.maximum(least - eccentricities[:, None], eccentricities[:, None] - largest)
     for step in _STEPS:
         outcome = _REFUTED

@@ -15,7 +15,10 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.starts.matrices import Problem
 
 MOST_PAIRS = 10_000
+"""The most pairs of points among which a proof is sought."""
 _GOING, _FOUND, _NONE = range(3)
+_FIRST_WORK, _MOST_WORK = 10**5, 3 * 10**7
+"""The work between two looks at the budget starts at no less than the first, and doubles up to the second."""
 
 
 class _Stack(NamedTuple):
@@ -57,7 +60,8 @@ def _prune(A: Array, B: Array, t: float, pairs: Array, size: int, covered: Array
 
 @kernel
 def _advance(A: Array, B: Array, t: float, stack: _Stack, work: int) -> int:
-    n, (pairs, sizes, chosen, covered, depth) = len(A), stack
+    n = len(A)
+    pairs, sizes, chosen, covered, depth = stack
     counts = np.empty(len(covered), dtype=np.int64)
     while work > 0:
         d = depth[0]
@@ -86,7 +90,8 @@ def _advance(A: Array, B: Array, t: float, stack: _Stack, work: int) -> int:
             s += 1
         # The pair leaves this node's list now, so that it is gone when the search comes back.
         i, j = chosen[d, 0], chosen[d, 1] = here[s, 0], here[s, 1]
-        here[s, 0], here[s, 1], sizes[d] = here[size - 1, 0], here[size - 1, 1], size - 1
+        here[s, 0], here[s, 1] = here[size - 1, 0], here[size - 1, 1]
+        sizes[d] = size - 1
         covered[i] += 1
         covered[j] += 1
         count = 0
@@ -100,7 +105,8 @@ def _advance(A: Array, B: Array, t: float, stack: _Stack, work: int) -> int:
 
 def find_correspondence(problem: Problem, t: float, budget: Budget) -> tuple[Array, Array] | None:
     """Maps f and g of distortion at most t. None means that there are none, unless the budget is spent."""
-    (n, m), (A, _, B, _) = problem.shape, problem
+    A, _, B, _ = problem
+    n, m = problem.shape
     reserve(8 * (n + m + 1) * n * m, f"Searching the correspondences of {n} and {m} points")
     allowed = np.argwhere(np.abs(A.max(axis=1)[:, None] - B.max(axis=1)) <= t) + np.array([0, n])
     lists = np.zeros((n + m + 1, len(allowed) + 1, 2), dtype=np.int32)
@@ -112,9 +118,11 @@ def find_correspondence(problem: Problem, t: float, budget: Budget) -> tuple[Arr
         np.zeros(1, dtype=np.int64),
     )
     lists[0, :-1], stack.sizes[0] = allowed, len(allowed)
-    state, work = _GOING, max(10**5, len(allowed) ** 2)
+    state = _GOING
+    work = max(_FIRST_WORK, len(allowed) ** 2)
     while state == _GOING and budget.allows(work):
-        state, work = _advance(A, B, t, stack, work), max(min(2 * work, 3 * 10**7), work)
+        state = _advance(A, B, t, stack, work)
+        work = max(min(2 * work, _MOST_WORK), work)
     if state != _FOUND:
         return None
     i, j = stack.chosen[: stack.depth[0]].T

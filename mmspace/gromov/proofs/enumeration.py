@@ -15,6 +15,9 @@ from mmspace.alignment.starts.matrices import Problem
 from mmspace.gromov.costs import add_powers
 
 MOST_POINTS = 64
+"""The most points whose maps are enumerated."""
+_BATCH_WORK, _MOST_BATCH_WORK = 2e4, 2 * 10**7
+"""What a batch of partial maps costs beside its arithmetic, and about the most arithmetic in one."""
 
 
 @kernel
@@ -23,7 +26,8 @@ def _children(
 ) -> tuple[Array, Array]:
     """Extend maps of the first d points by one more. Keep those whose loss may stay within `limit`, with bounds."""
     A, a, B, _ = problem
-    (count, d), n, m = partial.shape, len(A), len(B)
+    count, d = partial.shape
+    n, m = len(A), len(B)
     maps, bounds, size = np.empty((count * m, d + 1), dtype=np.uint8), np.empty(count * m), 0
     table, room, line = np.empty((n, m)), np.empty(m), np.empty(m)
     for f in partial:
@@ -48,7 +52,8 @@ def _children(
                 least = np.inf
                 for z in range(m):
                     least = min(least, line[z])
-                bound, i = bound + least, i + 1
+                bound += least
+                i += 1
             if bound <= limit:
                 for k in range(d):
                     maps[size, k] = f[k]
@@ -88,11 +93,14 @@ class MapSearch:
         self._problem = Problem(A[np.ix_(order, order)], a[order], B, b)
         self._capacities = b * (1 + GAP) if preserving else np.full(len(b), 2.0)
         self._preserving = preserving
-        self._p, self._budget, self.limit = p, budget, min(limit, 2.0)
+        self._p, self._budget = p, budget
+        self.limit = min(limit, 2.0)
 
     def _extended(self, partial: Array) -> Maps:
         """Each way to add one more point, with a rooted bound. Powers are taken of distances over the limit."""
-        (A, a, B, b), p, unit = self._problem, self._p, max(self.limit, ZERO)
+        A, a, B, b = self._problem
+        p = self._p
+        unit = max(self.limit, ZERO)
         maps, losses = _children(Problem(A / unit, a, B / unit, b), self._capacities, p, partial, 1.0)
         costs = unit * losses ** (1 / p)
         for k in np.flatnonzero(losses < UNDERFLOW) if maps.shape[1] == len(a) else ():
@@ -107,7 +115,7 @@ class MapSearch:
             if len(maps) > most:
                 stack.append(Maps(maps[most:], bounds[most:]))
             maps = maps[:most][bounds[:most] <= self.limit]
-            if not self._budget.allows(len(maps) * n * m * (n + m) / 4 + 2e4):
+            if not self._budget.allows(len(maps) * n * m * (n + m) / 4 + _BATCH_WORK):
                 return
             children = self._extended(maps).sorted()
             if self._preserving and children.maps.shape[1] == n:
@@ -116,13 +124,14 @@ class MapSearch:
                 yield Maps(children.maps[:, np.argsort(self._order)], children.costs)
             elif len(children.maps):
                 stack.append(children)
-            most = min(most + most // 4 + 1, 2 * 10**7 // (n * m * (n + m)) + 1)
+            most = min(most + most // 4 + 1, _MOST_BATCH_WORK // (n * m * (n + m)) + 1)
 
     def all(self) -> Maps:
         found, count = [Maps(np.empty((0, len(self._order)), dtype=np.uint8), np.empty(0))], 0
         for batch in self:
             found.append(batch)
-            reserve(48 * len(self._order) * (count := count + len(batch.maps)), f"Listing {count} maps")
+            count += len(batch.maps)
+            reserve(48 * len(self._order) * count, f"Listing {count} maps")
         return Maps(*map(np.concatenate, zip(*found))).sorted()
 
 
@@ -133,11 +142,11 @@ def _codistortion(problem: Problem, p: float, f: Array, g: Array) -> float:
     largest = total = 0.0
     for i in range(len(a)):
         for j in range(len(b)):
-            gap = abs(A[i, g[j]] - B[f[i], j])
-            if gap > largest:
-                total, largest = total * power(largest / gap, p), gap
-            if gap:
-                total += a[i] * b[j] * power(gap / largest, p)
+            difference = abs(A[i, g[j]] - B[f[i], j])
+            if difference > largest:
+                total, largest = total * power(largest / difference, p), difference
+            if difference:
+                total += a[i] * b[j] * power(difference / largest, p)
     return largest * total ** (1 / p)
 
 
@@ -146,7 +155,8 @@ def _best_partners(problem: Problem, p: float, F: Maps, G: Maps, limit: float) -
     A, a, B, b = problem
     table, first, second = np.empty((len(B), len(A))), -1, -1
     for s in range(len(F.maps)):
-        table[:], floor = 0, 0.0
+        table[:] = 0
+        floor = 0.0
         for j in range(len(B)):
             for i in range(len(A)):
                 add_powers(B[F.maps[s, i], j], A[i], a[i] * b[j], p, table[j])
@@ -169,7 +179,8 @@ def best_pair(
     problem: Problem, p: float, F: Maps, G: Maps, limit: float, budget: Budget
 ) -> tuple[Array, Array] | None:
     """The f and g of least ``cost(f) + cost(g) + Delta_XY(f, g)``, if that is below `limit`. Both lists are sorted."""
-    best, each = None, problem.B.size * len(problem.A) + G.maps.size // 8
+    best = None
+    each = problem.B.size * len(problem.A) + G.maps.size // 8
     for rows in row_spans(len(F.maps) if len(G.maps) else 0, each, 2**24):
         if F.costs[rows.start] + G.costs[0] >= limit or not budget.allows(each * (rows.stop - rows.start)):
             break

@@ -1,7 +1,7 @@
 """The global minimum of the Gromov-Wasserstein loss on small spaces, as an integer program for HiGHS.
 
-At a stationary coupling T, the field ``Q T`` is ``u_i + v_j + s_ij`` with s >= 0 and s T = 0, and the loss is
-``a u + b v``. One binary variable an entry says which of s and T is zero.
+At a stationary coupling T, the linearised cost ``Q T`` is ``u_i + v_j + s_ij`` with s >= 0 and s T = 0 (the KKT
+conditions), and the loss is ``a u + b v``. One binary variable an entry says which of s and T is zero.
 """
 
 import itertools
@@ -16,13 +16,17 @@ from mmspace._runtime.types import Array
 from mmspace.alignment.starts.matrices import Problem
 
 MOST_ENTRIES = 36
+"""The most entries of a coupling for which the program is tried."""
 PRECISION = 1e-6
 """The share of a value to which HiGHS can prove it."""
 _TOLERANCE = 1e-9
+"""HiGHS's tolerances on feasibility and on its relative gap."""
 _NEGLIGIBLE = 1e-12
 """What HiGHS takes for 0. Unless that is well below the tolerance, it calls some feasible programs infeasible."""
 _CEILING = 100.0
 """Terms are cut at this many times the best known loss, or HiGHS's tolerance on them would swamp that loss."""
+_AT_UPPER = 1e3
+"""The program's objective is scaled to be this large at the best known loss."""
 
 
 def is_concave(problem: Problem) -> bool:
@@ -45,7 +49,8 @@ def global_minimum(
     from scipy.optimize import LinearConstraint, milp
 
     A, a, B, b = problem
-    (n, m), size = problem.shape, len(a) * len(b)
+    n, m = problem.shape
+    size = n * m
     with np.errstate(over="ignore", under="ignore"):
         Q = ((np.abs(A[:, None, :, None] - B[None, :, None, :]) / upper) ** p).reshape(size, size)
     top = min(Q.max(), _CEILING * boost)
@@ -77,7 +82,7 @@ def global_minimum(
         np.concatenate([np.broadcast_to(row[k], height) for row, height in zip(rows, heights)])
         for k in (1, 2)
     )
-    gain = 1e3 * top
+    gain = _AT_UPPER * top
     tolerances = dict.fromkeys(
         ("mip_rel_gap", "mip_feasibility_tolerance", "primal_feasibility_tolerance"), _TOLERANCE
     )
@@ -95,5 +100,5 @@ def global_minimum(
     )
     if found.x is None:
         return None, 0.0
-    share = min(found.mip_dual_bound / 1e3, 1) - 4 * _TOLERANCE * top
+    share = min(found.mip_dual_bound / _AT_UPPER, 1) - 4 * _TOLERANCE * top
     return found.x[:size].reshape(n, m), upper * max(share, 0) ** (1 / p)

@@ -26,8 +26,8 @@ class RelationSearch:
     def __init__(self, problem: Problem, half_unit: float) -> None:
         A, self._a, B, self._b = problem
         self._shape, size = problem.shape, len(A) * len(B)
-        gaps = np.abs(A[:, None, :, None] - B[None, :, None, :]).reshape(size, size)
-        self._distances = half_unit * np.where(gaps > ZERO, gaps, 0)
+        differences = np.abs(A[:, None, :, None] - B[None, :, None, :]).reshape(size, size)
+        self._distances = half_unit * np.where(differences > ZERO, differences, 0)
         self._transport = Transport(self._a, self._b)
         self._nodes = [np.ones(size, dtype=bool)]
 

@@ -33,6 +33,7 @@ _MOST_CALLS, _MOST_ENTRIES, _MOST_SINKHORN_ENTRIES = 2000, 5e7, 5e6
 """What a local search may spend on a dear divergence: in calls, and in entries of distances over all of them."""
 
 _MOVES_TRIED = 3
+"""A point tries so many of its least distorting moves, and as many to points that lack mass."""
 _MASS_DIGITS, _MASS_ROUNDING = 13, 1e-14
 """Measures that agree to so many decimals are one. Masses that agree to this share cancel."""
 

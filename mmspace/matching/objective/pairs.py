@@ -27,7 +27,9 @@ _EDGE, _DEVICE_EDGE = 512, 2048
 """The side of a tile. On the device, one takes a few hundred MiB in all."""
 
 _LEAST_HEIGHT = 64
+"""Tiles across the two halves are not halved below this many rows."""
 _TILES_AT_ONCE = 64
+"""How many tiles are summed before their results are added up."""
 _THREADED_FROM = 257
 """The least number of couples that repays waking a thread."""
 

@@ -79,13 +79,11 @@ def _alignment(
     parts: dict[str, Any], X: MetricMeasureSpace, Y: MetricMeasureSpace, decode: Decoder
 ) -> Alignment:
     f, g = (
-        checked_indices(name, decode(parts[name]), len(A), len(B), -bool(parts["partial"]))
+        checked_indices(name, decode(parts[name]), len(A), len(B), -1 if parts["partial"] else 0)
         for name, A, B in (("f", X, Y), ("g", Y, X))
     )
-    confidence, matches = (
-        checked_array("confidence", decode(parts["confidence"]), "f", (len(X),)),
-        decode(parts["matches"]),
-    )
+    confidence = checked_array("confidence", decode(parts["confidence"]), "f", (len(X),))
+    matches = decode(parts["matches"])
     require(
         sparse.issparse(matches) and matches.shape == (len(X), len(Y)), "its matches do not fit its spaces"
     )
@@ -208,10 +206,10 @@ def _check_range(objective: Objective, maps: Pair) -> None:
 
 def _separated(chart: Chart) -> Chart:
     """Version 1 let distinct points share their coordinates, and then gave a value that merged them."""
-    if (
-        not chart.embedding
-        or (embedding := separated(chart.embedding, chart.space.operator.copies())) is chart.embedding
-    ):
+    if not chart.embedding:
+        return chart
+    embedding = separated(chart.embedding, chart.space.operator.copies())
+    if embedding is chart.embedding:
         return chart
     return replace(chart, embedding=embedding, centre=np.append(chart.centre, 0))
 
@@ -221,5 +219,6 @@ def _widened(network: Network, source: Chart, target: Chart) -> Network:
     layout = Layout(len(source.centre), network.layout.widths, len(target.centre))
     wider = Network(layout, np.zeros(layout.size))
     for old, new in zip((network.affine, *network.layers), (wider.affine, *wider.layers)):
-        new[: len(old), : old.shape[1] - 1], new[: len(old), -1] = old[:, :-1], old[:, -1]
+        new[: len(old), : old.shape[1] - 1] = old[:, :-1]
+        new[: len(old), -1] = old[:, -1]
     return wider

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+from scipy.spatial.distance import cdist
+
 from mmspace._runtime.types import Array
 from mmspace.kernels.base import Kernel
 from mmspace.paths.graph import Links
@@ -16,6 +19,13 @@ class Ambient(NamedTuple):
     kernel: Kernel | None
     factor: float
     exponent: int = 0
+
+    def among(self, points: Array) -> Array:
+        """The distances among any points, in the operator's unit."""
+        if self.kernel is not None:
+            return self.factor * np.sqrt(2 * np.maximum(self.kernel.gap(points, points), 0))
+        scaled = np.ldexp(points, -self.exponent)
+        return self.factor * cdist(scaled, scaled)
 
 
 class GraphForm(NamedTuple):

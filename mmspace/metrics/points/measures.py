@@ -61,6 +61,12 @@ def as_items(measures: Iterable[Measure]) -> Items:
     return Items(items, np.array([measure.key for measure in items], dtype="S16"))
 
 
+def moved_to(ground: Operator, samples: list[Rows]) -> Items:
+    """The measures of samples whose points go to the nearest of the ground's."""
+    labels = ground.nearest(ground.indices, joined(samples))[0]
+    return as_items(map(Measure.counting, np.split(labels, np.cumsum([len(s) for s in samples])[:-1])))
+
+
 def from_masses(name: str, rows: Any, size: int) -> Items:
     """The measures for rows of masses, dense or sparse, each of any positive sum."""
     matrix = as_sparse_rows(name, rows)
@@ -155,8 +161,4 @@ class Samples(Masses):
 
     def _samples(self, samples: list[Rows], name: str) -> Items:
         outside = super()._samples(samples, name)
-        ground = self.ground.operator
-        if not (self.quantized and samples):
-            return outside
-        labels = ground.nearest(ground.indices, joined(samples))[0]
-        return as_items(map(Measure.counting, np.split(labels, np.cumsum([len(s) for s in samples])[:-1])))
+        return moved_to(self.ground.operator, samples) if self.quantized and samples else outside

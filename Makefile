@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test slow lint docs wheel oldest bench clean
+.PHONY: demo test slow lint docs wheel bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/heart.py
@@ -29,13 +29,6 @@ wheel:
 	build/venv/bin/pip wheel --quiet --no-deps --wheel-dir build .
 	build/venv/bin/pip install --quiet --no-compile build/*.whl
 	build/venv/bin/python -I .ci/wheel.py
-
-# Each required dependency at the first release of its oldest allowed series.
-oldest:
-	$(PYTHON) -m venv build/oldest
-	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > build/oldest.txt
-	build/oldest/bin/pip install --quiet --constraint build/oldest.txt --editable ".[dev]"
-	build/oldest/bin/pytest -q -n auto
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)

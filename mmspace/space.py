@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -56,9 +56,9 @@ if TYPE_CHECKING:
 
 _ISOMAP = Isomap()
 
-Points: TypeAlias = ArrayLike | Sequence[Any]
+type Points = ArrayLike | Sequence[Any]
 """Rows of numbers, or a list of the objects that a metric measures."""
-Selection: TypeAlias = ArrayLike | Iterable[Hashable] | slice
+type Selection = ArrayLike | Iterable[Hashable] | slice
 """Some points of a space: positions, labels, a boolean mask or a slice."""
 
 
@@ -217,7 +217,7 @@ class MetricMeasureSpace:
     @classmethod
     def from_graph(
         cls,
-        graph: "Graph | sparse.sparray | sparse.spmatrix",
+        graph: Graph | sparse.sparray | sparse.spmatrix,
         weights: Weights = None,
         *,
         length: Length = "weight",
@@ -577,7 +577,7 @@ class MetricMeasureSpace:
         return self._block(i, j, on_host, uses_cuda(device, self), self.cuda_device is not None)
 
     @on_their_gpu
-    def distances_to(self, new_points: "Points | MetricMeasureSpace", *, device: str | None = None) -> Array:
+    def distances_to(self, new_points: Points | MetricMeasureSpace, *, device: str | None = None) -> Array:
         """The distances from new points to the space's, whose own distances do not change.
 
         Parameters
@@ -744,7 +744,7 @@ class MetricMeasureSpace:
             float(as_numbers(self._operator, self._operator.block(ends[:1], ends[1:]))[0, 0]),
         )
 
-    def to_networkx(self) -> "networkx.Graph":
+    def to_networkx(self) -> "networkx.Graph":  # noqa: UP037 (for inspect.signature)
         """The graph whose path lengths are the distances (for a rooted Fermat metric, their powers).
 
         Returns
@@ -891,7 +891,7 @@ class MetricMeasureSpace:
         metric = Snowflake(self, exponent)
         return self._derived(metric, *metric.sample(), self._weights, self._gpu)
 
-    def pushforward(self, h: Selection | Mapping[Any, Hashable], Y: "SpaceLike") -> "MetricMeasureSpace":
+    def pushforward(self, h: Selection | Mapping[Any, Hashable], Y: SpaceLike) -> MetricMeasureSpace:
         """Another space, carrying the image of this one's measure under a map.
 
         Parameters
@@ -942,7 +942,7 @@ class Mesh(Protocol):
     faces: ArrayLike
 
 
-SpaceLike: TypeAlias = MetricMeasureSpace | ArrayLike | Graph | Mesh
+type SpaceLike = MetricMeasureSpace | ArrayLike | Graph | Mesh
 """A space, or what `as_space` makes one of."""
 
 
@@ -1104,7 +1104,7 @@ class Recipe(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, X: MetricMeasureSpace) -> "Recipe":
+    def of(cls, X: MetricMeasureSpace) -> Recipe:
         fitted, kept = unviewed(X.operator)
         if fitted is X.operator:
             return cls(X.reader, fitted.points, X.fitted_metric, None, None, X.weights)

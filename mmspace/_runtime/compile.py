@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,8 +22,6 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import overload, register_jitable
 
 from mmspace._runtime.gpu.cuda import launch
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # None of these flags assumes finite values, so infinities stay safe.
 _VECTOR_MATH = {"contract", "reassoc", "nsz", "arcp"}
@@ -80,7 +78,7 @@ class _Interruptible(CPUDispatcher):
             raise cause from None
 
 
-def kernel(function: F, *, allocates: bool = True) -> F:
+def kernel[F: Callable[..., Any]](function: F, *, allocates: bool = True) -> F:
     """Compile on first call, cache on disk, and release the GIL. Arithmetic is strict IEEE.
 
     A kernel must not return a named tuple: numba crashes if Ctrl-C arrives while it builds one.
@@ -94,27 +92,27 @@ def kernel(function: F, *, allocates: bool = True) -> F:
     return cast(F, dispatcher)
 
 
-def kernel_in_place(function: F) -> F:
+def kernel_in_place[F: Callable[..., Any]](function: F) -> F:
     """A `kernel` that, like a `helper`, may not allocate arrays, and so counts no references to them."""
     return kernel(function, allocates=False)
 
 
-def _helper(**options: Any) -> Callable[[F], F]:
+def _helper(**options: Any) -> Any:
     # Without the runtime, slices carry no atomic reference counts, which would dominate short loops.
-    return cast(Callable[[F], F], register_jitable(error_model="numpy", _nrt=False, **options))
+    return register_jitable(error_model="numpy", _nrt=False, **options)
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Make a plain function callable from kernels. It may not allocate arrays."""
     return _helper(fastmath=False)(function)
 
 
-def formula(function: F) -> F:
+def formula[F: Callable[..., Any]](function: F) -> F:
     """A scalar `helper` that is always inlined, so that the loop around it vectorises."""
     return _helper(fastmath={"contract"}, forceinline=True)(function)
 
 
-def vector_loop(function: F) -> F:
+def vector_loop[F: Callable[..., Any]](function: F) -> F:
     """A `helper` whose sums may be reordered, so that they vectorise."""
     return _helper(fastmath=_VECTOR_MATH)(function)
 
@@ -132,7 +130,7 @@ def _every(array: Any) -> Any:
     return positions
 
 
-def pointwise(function: F) -> F:
+def pointwise[F: Callable[..., Any]](function: F) -> F:
     """Run a loop over `every` as one compiled pass: by numba on NumPy arrays, and as a CUDA kernel on CuPy's."""
     compiled = kernel(function)
 

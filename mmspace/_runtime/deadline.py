@@ -3,13 +3,9 @@
 import math
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from mmspace._runtime.reading.checks import check_number
 from mmspace._runtime.threads import checkpoint, unless
-
-R = TypeVar("R")
-T = TypeVar("T")
 
 
 class _Alarm:
@@ -35,6 +31,6 @@ class Deadline:
     def left(self) -> float:
         return max(self._end - time.monotonic(), 0.0)
 
-    def attempt(self, work: Callable[[], R], default: T) -> R | T:
+    def attempt[T, R](self, work: Callable[[], R], default: T) -> R | T:
         """The result of work that the solver can do without, or `default` if time runs out before it ends."""
         return work() if self._end == math.inf else unless(_Alarm(self._end), work, default)

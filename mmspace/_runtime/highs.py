@@ -13,17 +13,17 @@ from typing import Any
 
 from mmspace._runtime.deadline import Deadline
 
-_idle: dict[int, collections.deque["subprocess.Popen[bytes]"]] = collections.defaultdict(collections.deque)
+_idle: dict[int, collections.deque[subprocess.Popen[bytes]]] = collections.defaultdict(collections.deque)
 """The workers that wait for a call, by the process that started them, so that a fork starts its own."""
 
 
-def _send(worker: "subprocess.Popen[bytes]", message: Any) -> None:
+def _send(worker: subprocess.Popen[bytes], message: Any) -> None:
     assert worker.stdin
     pickle.dump(message, worker.stdin)
     worker.stdin.flush()
 
 
-def _take_worker() -> "subprocess.Popen[bytes]":
+def _take_worker() -> subprocess.Popen[bytes]:
     with contextlib.suppress(IndexError):
         return _idle[os.getpid()].pop()
     command = [sys.executable, "-P", str(Path(__file__).with_name("highs_worker.py"))]
@@ -34,7 +34,7 @@ def _take_worker() -> "subprocess.Popen[bytes]":
     return worker
 
 
-def _stop(worker: "subprocess.Popen[bytes]") -> None:
+def _stop(worker: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(OSError), worker:
         worker.kill()
 

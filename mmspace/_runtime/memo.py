@@ -2,12 +2,10 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any, cast
 
 
-def remembered(function: F) -> F:
+def remembered[F: Callable[..., Any]](function: F) -> F:
     """Keep each result on the first argument, so that it lives as long as that does. The others must be hashable."""
 
     @functools.wraps(function)

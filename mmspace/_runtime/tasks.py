@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Executor, as_completed
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.reading.checks import check_rng
 from mmspace._runtime.threads import parallel_map
 from mmspace._runtime.types import Seed
-
-K = TypeVar("K", bound=Hashable)
-R = TypeVar("R")
 
 
 class TaskError(RuntimeError):
@@ -48,7 +45,7 @@ def task_seeds(rng: Seed, count: int) -> list[int]:
     return check_rng(rng).integers(2**63, size=count, dtype=np.int64).tolist()
 
 
-def run_tasks(
+def run_tasks[R, K: Hashable](
     function: Callable[..., R],
     tasks: Mapping[K, tuple[Any, ...]],
     executor: Executor | None,

@@ -12,7 +12,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before the controller looks for it)
@@ -20,9 +20,6 @@ from threadpoolctl import ThreadpoolController
 
 from mmspace._runtime.settings import settings
 from mmspace._runtime.types import Array
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _THREADED_PRODUCT_FROM = 2**24
 """The multiplications from which a matrix product is shared between threads."""
@@ -95,7 +92,7 @@ def checkpoint() -> None:
         raise _Abandoned
 
 
-def unless(is_over: object, work: Callable[[], R], default: T) -> R | T:
+def unless[R, T](is_over: object, work: Callable[[], R], default: T) -> R | T:
     """The result of `work`, or `default` if `is_over` is true at a `checkpoint` on the way, on any thread."""
     outer = getattr(_worker, "failures", ())
     _worker.failures = (*outer, is_over)
@@ -110,7 +107,7 @@ def unless(is_over: object, work: Callable[[], R], default: T) -> R | T:
         _worker.failures = outer
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T], *, threaded: bool = True) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T], *, threaded: bool = True) -> list[R]:
     """``[function(item) for item in items]``, shared between the caller and the pool.
 
     The caller works too, so calls may nest. After an interrupt or an error, the other threads stop at their next

@@ -1,19 +1,19 @@
 """Names for the array types in signatures."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike as _Dense
 from numpy.typing import NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[Any]
-ArrayLike: TypeAlias = _Dense | sparse.sparray | sparse.spmatrix
+type Array = NDArray[Any]
+type ArrayLike = _Dense | sparse.sparray | sparse.spmatrix
 """An array, a list, a DataFrame, a Series, a tensor or a sparse matrix."""
-Weights: TypeAlias = ArrayLike | Mapping[Any, float] | None
+type Weights = ArrayLike | Mapping[Any, float] | None
 """Masses by position or by label; None is uniform."""
-Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 TIE = 1e-12
 """Two numbers closer than this, relative to their size, are tied."""

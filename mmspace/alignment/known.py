@@ -24,7 +24,7 @@ class Known(NamedTuple):
     @classmethod
     def read(
         cls, spaces: Spaces, pairs: Any = None, labels: Any = None, features: Any = None, partial: Any = False
-    ) -> "Known":
+    ) -> Known:
         return cls(
             np.empty((0, 2), dtype=np.int64) if pairs is None else read_pairs(pairs, spaces),
             None if labels is None else _labels(labels, spaces),

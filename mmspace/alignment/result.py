@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from mmspace.alignment.search.rounding import balanced
 from mmspace.alignment.side import Side
 from mmspace.space import MetricMeasureSpace, in_order
 
-PerPoint: TypeAlias = ArrayLike | Sequence[Any] | Mapping[Any, Any]
+type PerPoint = ArrayLike | Sequence[Any] | Mapping[Any, Any]
 """An entry for each point of a space, by position or by label."""
 
 _OWN_IMAGE = 1e-3
@@ -59,7 +59,7 @@ class Alignment:
     f: Array
     g: Array
     confidence: Array
-    rivals: tuple["Alignment", ...]
+    rivals: tuple[Alignment, ...]
     X: MetricMeasureSpace
     Y: MetricMeasureSpace
     _partial: bool
@@ -101,7 +101,7 @@ class Alignment:
         orders = np.argsort(places[self.f], kind="stable"), np.argsort(places, kind="stable")
         return balanced(plan, a, b, orders)
 
-    def inverse(self) -> "Alignment":
+    def inverse(self) -> Alignment:
         """Read the same correspondence from Y to X.
 
         Returns

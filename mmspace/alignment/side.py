@@ -61,7 +61,7 @@ class Side:
     """The distances among the points, if a solver already holds them."""
 
     @classmethod
-    def of(cls, space: MetricMeasureSpace, tags: Array | None = None) -> "Side":
+    def of(cls, space: MetricMeasureSpace, tags: Array | None = None) -> Side:
         """Copies whose rows of `tags` differ stay apart. The order does not depend on that of the points."""
         points, positions, masses = Distinct.of(space.operator, space.weights, massless=False, tags=tags)
         if positions.min() < 0:
@@ -103,7 +103,7 @@ class Side:
         points = self.space.operator.points[self.points]
         return np.ldexp(points, -extent_exponent(points), out=points)
 
-    def denoised(self) -> "Side":
+    def denoised(self) -> Side:
         """With each vector averaged over its neighbours a few times, as in MAGIC (van Dijk et al., 2018).
 
         In many dimensions noise makes up most of a distance, and most of a vector's length.

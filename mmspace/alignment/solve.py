@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,9 +17,9 @@ from mmspace.alignment.result import Alignment, PerPoint
 from mmspace.alignment.side import Side
 from mmspace.space import SpaceLike, as_space
 
-KnownPairs: TypeAlias = ArrayLike | Mapping[Any, Any] | None
-KnownLabels: TypeAlias = tuple[PerPoint, PerPoint] | None
-KnownFeatures: TypeAlias = tuple[ArrayLike, ArrayLike] | None
+type KnownPairs = ArrayLike | Mapping[Any, Any] | None
+type KnownLabels = tuple[PerPoint, PerPoint] | None
+type KnownFeatures = tuple[ArrayLike, ArrayLike] | None
 
 _SAME_PLACE = 0.05
 """The squared distance, between scaled positions, at which two images agree by 1 / e."""

@@ -27,7 +27,7 @@ class Cost(NamedTuple):
     scale: Unit
 
     @classmethod
-    def of(cls, X: MetricMeasureSpace, distances: Array, p: float) -> "Cost":
+    def of(cls, X: MetricMeasureSpace, distances: Array, p: float) -> Cost:
         """``sum_i w_i distances_i^p``, for distances in the operator's unit."""
         share, top = scaled_sum(distances, X.weights, p)
         return cls(share, (X.operator.unit * Unit(top)) ** p)

@@ -77,7 +77,7 @@ class Isolation(NamedTuple):
     spacings: Array
 
     @classmethod
-    def of(cls, operator: Operator, distinct: Distinct, weights: Array, mass: float) -> "Isolation":
+    def of(cls, operator: Operator, distinct: Distinct, weights: Array, mass: float) -> Isolation:
         """Exact on a few hundred points. More are moved to the nearest of some landmarks, which are drawn by mass."""
         landmarks = distinct.points
         count = min(max(_FEWEST_LANDMARKS, math.ceil(_LANDMARKS_IN_A_BALL / mass)), _MOST_LANDMARKS)

@@ -64,7 +64,7 @@ class _Set(NamedTuple):
     size: Array
 
     @classmethod
-    def of(cls, n: int, size: int) -> "_Set":
+    def of(cls, n: int, size: int) -> _Set:
         return cls(np.arange(n), np.arange(n), np.array([size]))
 
 

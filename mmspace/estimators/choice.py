@@ -6,7 +6,7 @@ is tried without the outliers, and the clustering with the least normalised cut 
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ _GROUP, _GROUP_SPARSITY = 3, 16
 _GROUP_MARGIN = 0.02
 """Such groups get centres only if that lowers the normalised cut by this much."""
 
-Cluster: TypeAlias = Callable[[MetricMeasureSpace], Clustering]
+type Cluster = Callable[[MetricMeasureSpace], Clustering]
 
 
 class Fit(NamedTuple):

@@ -30,7 +30,7 @@ class Fence(NamedTuple):
     reach: float
 
     @classmethod
-    def around(cls, X: MetricMeasureSpace, kept: Array, outliers: float | str) -> "Fence | None":
+    def around(cls, X: MetricMeasureSpace, kept: Array, outliers: float | str) -> Fence | None:
         """The fence around the points of X at `kept` that the argument `outliers` asks for, if any."""
         if outliers != "auto" and not check_number("outliers, unless it is 'auto',", outliers, 0):
             return None

@@ -1,6 +1,6 @@
 """scikit-learn's checks of input, in front of the door in `mmspace.space`."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,7 +14,7 @@ from mmspace.metrics.choose import MetricLike
 from mmspace.metrics.points.readers import is_table
 from mmspace.space import MetricMeasureSpace, SpaceLike, as_space
 
-RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+type RandomState = int | np.random.RandomState | np.random.Generator | None
 
 
 def seed_of(random_state: RandomState) -> Seed:

@@ -36,7 +36,7 @@ class _Side(NamedTuple):
     eccentricities: Array
 
     @classmethod
-    def of(cls, D: Array) -> "_Side":
+    def of(cls, D: Array) -> _Side:
         eccentricities = D.max(axis=1)
         spread = farthest_points(D.__getitem__, int(eccentricities.argmax()), _CELLS[-1] + 1)[0]
         return cls(D, spread, eccentricities)
@@ -111,7 +111,7 @@ class _Sets(NamedTuple):
     sizes: Array
 
     @classmethod
-    def of(cls, D: Array) -> "_Sets":
+    def of(cls, D: Array) -> _Sets:
         rows = np.sort(D)
         return cls(rows, _drop_repeats(rows))
 

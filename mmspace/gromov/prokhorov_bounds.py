@@ -25,7 +25,7 @@ class _Laws(NamedTuple):
     masses: Array
 
     @classmethod
-    def of(cls, D: Array, masses: Array) -> "_Laws":
+    def of(cls, D: Array, masses: Array) -> _Laws:
         order = np.argsort(D)
         return cls(np.take_along_axis(D, order, axis=1), masses[order])
 

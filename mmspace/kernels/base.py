@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Kernel(ABC):
             The values ``k(x[i], y[j])``.
         """
 
-    def fit(self, points: Array) -> "Kernel":
+    def fit(self, points: Array) -> Kernel:
         """Choose the kernel's free parameters for a sample.
 
         Parameters
@@ -131,7 +131,7 @@ class FunctionKernel(Kernel):
         return self.function(x, y)
 
 
-KernelLike: TypeAlias = Kernel | Callable[[Array, Array], ArrayLike]
+type KernelLike = Kernel | Callable[[Array, Array], ArrayLike]
 
 
 def as_kernel(kernel: KernelLike) -> Kernel:

@@ -31,7 +31,7 @@ class RadialKernel(Kernel):
         if self.bandwidth is not None:
             object.__setattr__(self, "bandwidth", check_number("bandwidth", self.bandwidth))
 
-    def fit(self, points: ArrayLike) -> "RadialKernel":
+    def fit(self, points: ArrayLike) -> RadialKernel:
         """Choose the bandwidth for a sample, unless it was given.
 
         Parameters

@@ -46,7 +46,7 @@ class Matrix(Protocol):
 
     def __matmul__(self, x: Array) -> Array: ...
 
-    def rough(self) -> "Matrix":
+    def rough(self) -> Matrix:
         """An approximation in single precision."""
 
     def dense(self) -> Array: ...
@@ -119,7 +119,7 @@ class KernelMatrix:
             return strips.columns[span], strips.values[span, : rows.stop - rows.start]
         return self._entries(rows)
 
-    def rough(self) -> "KernelMatrix":
+    def rough(self) -> KernelMatrix:
         """This matrix in single precision and without its small entries, which multiplies several times faster."""
         least = _ROUGH * self._strip(slice(0, STRIP))[1].max()
 
@@ -168,7 +168,7 @@ class SparseMatrix:
         parallel_map(multiply, spans(self.size, 2048))
         return out
 
-    def rough(self) -> "SparseMatrix":
+    def rough(self) -> SparseMatrix:
         return SparseMatrix(self._matrix.astype(np.float32))
 
     def dense(self) -> Array:

@@ -61,14 +61,14 @@ class Chart:
     kernel: Kernel
 
     @classmethod
-    def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
+    def fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> Chart:
         """The chart of a space. With a built-in kernel, it is built once and remembered."""
         if isinstance(kernel, RadialKernel | None):
             return _remembered_chart(space, kernel)
         return cls._fit(space, kernel)
 
     @classmethod
-    def _fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> "Chart":
+    def _fit(cls, space: MetricMeasureSpace, kernel: KernelLike | None) -> Chart:
         support = np.flatnonzero(space.weights)
         ambient = ambient_of(space.operator)
         embedding = None if ambient else _embedding_on(space, support)
@@ -82,7 +82,7 @@ class Chart:
         centre, unit = _centre_and_radius(raw, merged.total(space.weights[support]))
         return cls(space, embedding, centre, unit, own or kernel_or_default(kernel).fit(raw))
 
-    def isometric_to(self, other: "Chart", images: Array) -> "Chart":
+    def isometric_to(self, other: Chart, images: Array) -> Chart:
         """This chart with the landmarks of `other`, whose space `images` takes isometrically onto this one.
 
         An embedding depends on its landmarks, so two that were chosen apart could not be matched exactly.
@@ -108,7 +108,7 @@ class Chart:
         centre: Array,
         unit: float,
         kernel: Kernel,
-    ) -> "Chart":
+    ) -> Chart:
         """A saved chart. A user's kernel comes back unfitted, so it is fitted as it was before."""
         chart = cls(space, embedding, centre, unit, kernel)
         if isinstance(kernel, RadialKernel):

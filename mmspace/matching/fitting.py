@@ -76,7 +76,7 @@ class Fitting:
         rng: Seed,
         cuda: bool,
         progress: bool | None,
-    ) -> "Fitting":
+    ) -> Fitting:
         if isinstance(init, str):
             check_choice("init, unless it is a start,", init, ("anchors", "random"))
         f_maps, g_maps = map(as_maps, as_pair("maps", maps))

@@ -40,7 +40,7 @@ class Penalised:
     penalties: tuple[float, float]
 
     @property
-    def swapped(self) -> "Penalised":
+    def swapped(self) -> Penalised:
         return Penalised(self.problem.swapped, self.p, self.divergences[::-1], self.penalties[::-1])
 
     def mismatch(self, f: Array) -> float:
@@ -117,7 +117,7 @@ class Penalised:
             yield completed(problem, *starts.given_maps)
         yield np.full(len(a), (B**self.p @ b).argmin()), np.full(len(b), (A**self.p @ a).argmin())
 
-    def searched(self, starts: Starts, effort: Effort, guide: "Penalised") -> tuple[Array, Array]:
+    def searched(self, starts: Starts, effort: Effort, guide: Penalised) -> tuple[Array, Array]:
         """The best of several local searches. `guide` is a like objective that is quick to search."""
         if (f := starts.isometry) is not None and bounds_meet(0, self.value((f, np.argsort(f)))):
             return f, np.argsort(f)

@@ -43,7 +43,7 @@ class Origin:
     is_ambiguous: bool = False
 
     @classmethod
-    def at(cls, start: Any) -> "Origin":
+    def at(cls, start: Any) -> Origin:
         return cls(start, start.is_ambiguous) if isinstance(start, Alignment) else cls()
 
     @cached_property
@@ -272,7 +272,7 @@ class Matching:
         """
         return self._as_given(self._objective.charts[1].nearest(self._images(0, "new_x", new_x)), 0, new_x)
 
-    def inverse(self) -> "Matching":
+    def inverse(self) -> Matching:
         """Read the same maps from Y to X.
 
         Returns
@@ -372,7 +372,7 @@ class Matching:
         f, g = (network.copy(np.float64, cuda) for network in self._maps)
         return fitted.terms(fitted.true_couples(x, a, y, b, f(x), g(y)), self._progress or None)
 
-    def to_torch(self) -> tuple["torch.nn.Module", "torch.nn.Module"]:
+    def to_torch(self) -> "tuple[torch.nn.Module, torch.nn.Module]":  # noqa: UP037 (for inspect.signature)
         """Copy the maps into PyTorch modules, to train further or to build on. It needs the ``torch`` extra.
 
         Returns

@@ -50,7 +50,7 @@ class Targeted(NamedTuple):
     weights: Array
 
     @classmethod
-    def both_ways(cls, plan: Plan, charts: tuple[Chart, Chart]) -> tuple["Targeted", "Targeted"]:
+    def both_ways(cls, plan: Plan, charts: tuple[Chart, Chart]) -> tuple[Targeted, Targeted]:
         def one_way(rows: Array, cols: Array, source: Chart, target: Chart) -> Targeted:
             points, rows = np.unique(rows, return_inverse=True)
             matrix = sparse.csr_array((plan.masses, (rows, cols)), (len(points), len(target.space)))

@@ -21,7 +21,7 @@ class Pool(NamedTuple):
     members: list[Array]
 
     @classmethod
-    def of(cls, samples: Any) -> "Pool":
+    def of(cls, samples: Any) -> Pool:
         is_sequence = not hasattr(samples, "keys") and np.iterable(samples)
         if is_sequence:
             samples = list(samples)
@@ -52,7 +52,7 @@ class Pool(NamedTuple):
         """The sum of the samples' measures."""
         return (1 / np.array([len(members) for members in self.members])) @ self.rows
 
-    def quantized(self, ground: Operator, size: int, p: float) -> tuple[Array, "Pool", float]:
+    def quantized(self, ground: Operator, size: int, p: float) -> tuple[Array, Pool, float]:
         """The points kept, the samples moved to the nearest of those, and the farthest that one moves in W_p."""
         centers = quick_centers(ground, self.masses / len(self.members), size, p, np.random.default_rng(0))
         labels, distances = ground.nearest(centers)

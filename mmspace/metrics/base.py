@@ -41,7 +41,7 @@ class Metric(ABC):
     """
 
     @abstractmethod
-    def fit(self, points: Array) -> "Operator":
+    def fit(self, points: Array) -> Operator:
         """Learn the metric on a sample.
 
         Parameters
@@ -55,7 +55,7 @@ class Metric(ABC):
             The fitted metric, which answers for the distances.
         """
 
-    def for_resample(self) -> "Metric | None":
+    def for_resample(self) -> Metric | None:
         """Say how to measure a part of the sample.
 
         Returns

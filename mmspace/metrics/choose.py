@@ -1,7 +1,7 @@
 """From what a user passes as a metric to a fitted operator."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from mmspace._runtime.numerics.rows import Rows
 from mmspace.kernels.base import Kernel
@@ -10,7 +10,7 @@ from mmspace.metrics.euclidean import Euclidean
 from mmspace.metrics.pairwise import Pairwise, standard_name
 from mmspace.metrics.points.readers import Reader
 
-MetricLike: TypeAlias = Metric | str | Callable[[Any, Any], float]
+type MetricLike = Metric | str | Callable[[Any, Any], float]
 
 
 def as_metric(name: str, metric: MetricLike | None) -> Metric:

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class _RandomVariable(Protocol):
     def icdf(self, p: Array) -> Array: ...
 
 
-PassageTimes: TypeAlias = float | _Frozen | _RandomVariable
+type PassageTimes = float | _Frozen | _RandomVariable
 """A constant, or a distribution of `scipy.stats` in either of its interfaces."""
 
 
@@ -108,7 +108,7 @@ class FirstPassage(Metric):
         assert isinstance(self.rng, int)
         return Environment(quantile, self.rng, float(at_critical))
 
-    def fit(self, points: Array) -> "LatticeOperator":
+    def fit(self, points: Array) -> LatticeOperator:
         return LatticeOperator(points, self.environment(points.shape[1]), float(self.spacing))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from mmspace.metrics.operators.path_operator import PathOperator
 from mmspace.metrics.queries.sets import graph_form
 from mmspace.paths.graph import Links, components, undirected, with_edges
 
-Length: TypeAlias = str | Callable[[Any, Any, Any], float] | None
+type Length = str | Callable[[Any, Any, Any], float] | None
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,7 +112,7 @@ class Manifold(Metric):
         """
         return columns
 
-    def fit(self, points: Array) -> "ManifoldOperator":
+    def fit(self, points: Array) -> ManifoldOperator:
         return ManifoldOperator(points, self)
 
 

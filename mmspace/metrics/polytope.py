@@ -17,7 +17,7 @@ class PolytopeNorm(Metric):
     facets: Array = field(repr=False)
 
     @classmethod
-    def around(cls, vertices: Array) -> "PolytopeNorm":
+    def around(cls, vertices: Array) -> PolytopeNorm:
         """The norm whose unit ball is the convex hull of these points and their opposites."""
         size = np.abs(vertices).max()
         if vertices.shape[1] == 1:

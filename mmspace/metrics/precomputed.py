@@ -36,7 +36,7 @@ class Precomputed(Metric):
     matrix: Array = field(repr=False)
     exponent: int = field(default=0, repr=False)
 
-    def fit(self, points: Rows) -> "MatrixOperator":
+    def fit(self, points: Rows) -> MatrixOperator:
         if len(points) != len(self.matrix):
             raise ValueError(
                 f"points must have one row for each of the matrix's {len(self.matrix)}; got {len(points)}."

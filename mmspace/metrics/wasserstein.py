@@ -83,7 +83,7 @@ class Wasserstein(Metric):
         check_number("p", self.p, 1)
         check_number("regularization", self.regularization, 0)
 
-    def fit(self, points: Rows) -> "WassersteinOperator":
+    def fit(self, points: Rows) -> WassersteinOperator:
         return WassersteinOperator(points, self)
 
     def for_resample(self) -> None:

@@ -44,7 +44,7 @@ class AdaptiveGraph(NamedTuple):
     """The mean size of a group of replicates."""
 
     @classmethod
-    def of(cls, finder: Finder, k: int | None) -> "AdaptiveGraph":
+    def of(cls, finder: Finder, k: int | None) -> AdaptiveGraph:
         skeleton = Skeleton.of(finder)
         sample, kept = skeleton.finder, skeleton.kept
         is_curve = skeleton.dimension < _CURVE

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,9 +15,9 @@ from mmspace._runtime.types import Array
 TREE_DIM = 8
 """Up to this many dimensions, a k-d tree beats measuring every pair."""
 
-Measure: TypeAlias = Callable[[Array, Array], Array]
+type Measure = Callable[[Array, Array], Array]
 """Gives the block of distances from queries to the points of the sample at some indices."""
-Locate: TypeAlias = Callable[[Array], Array]
+type Locate = Callable[[Array], Array]
 """Gives the coordinates of queries."""
 
 
@@ -41,7 +41,7 @@ class Finder(ABC):
         return len(self.members)
 
     @abstractmethod
-    def among(self, members: Array) -> "Finder":
+    def among(self, members: Array) -> Finder:
         """The same kind of finder for other indices into the sample."""
 
     @abstractmethod
@@ -89,7 +89,7 @@ def _least(block: Array, k: int) -> Table:
 class BlockFinder(Finder):
     """For any metric. It measures every pair, a strip of queries at a time."""
 
-    def among(self, members: Array) -> "BlockFinder":
+    def among(self, members: Array) -> BlockFinder:
         return BlockFinder(self.measure, members)
 
     def _strips(self, count: int) -> list[slice]:
@@ -121,7 +121,7 @@ class TreeFinder(Finder):
         super().__init__(measure, members)
         self.locate = locate
 
-    def among(self, members: Array) -> "TreeFinder":
+    def among(self, members: Array) -> TreeFinder:
         return TreeFinder(self.measure, members, self.locate)
 
     @cached_property

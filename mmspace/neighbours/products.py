@@ -35,7 +35,7 @@ class ProductFinder(BlockFinder):
         self.locate = locate
         self._floors: Array | None = None
 
-    def among(self, members: Array) -> "ProductFinder":
+    def among(self, members: Array) -> ProductFinder:
         return ProductFinder(self.measure, members, self.locate)
 
     def _tiles_pay(self, n_queries: int, k: int) -> bool:

@@ -59,7 +59,7 @@ class Skeleton(NamedTuple):
     """For a few of its members, the distances to a handful of their neighbours."""
 
     @classmethod
-    def of(cls, finder: Finder) -> "Skeleton":
+    def of(cls, finder: Finder) -> Skeleton:
         n = len(finder)
         largest = min(_MOST_REPLICATES, 2 * (n // _FEWEST_GROUPS))
         probed = _probe(finder, max(largest, _HANDFUL) + 1)

@@ -38,7 +38,7 @@ class Side(NamedTuple):
     limits: Array
 
     @classmethod
-    def of(cls, points: Array, lifted: Array, labels: Array, k: int) -> "Side":
+    def of(cls, points: Array, lifted: Array, labels: Array, k: int) -> Side:
         n = len(points)
         limits = np.full(n, np.inf, dtype=np.float32)
         return cls(points, lifted, labels, np.full((n, k), np.inf), np.zeros((n, k), dtype=np.int64), limits)

@@ -22,7 +22,7 @@ class Workspace(NamedTuple):
     parents: Array
 
     @classmethod
-    def of(cls, n: int) -> "Workspace":
+    def of(cls, n: int) -> Workspace:
         nodes = [np.empty(n + 4, dtype=np.uint32) for _ in range(3)]
         return cls(np.full(n + 8, np.inf), nodes[0], np.full(n, _ABSENT), nodes[1], nodes[2])
 

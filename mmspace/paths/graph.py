@@ -30,28 +30,28 @@ class Links(NamedTuple):
         return np.arange(self.size).repeat(np.diff(self.starts))
 
     @classmethod
-    def counted(cls, counts: Array, targets: Array, lengths: Array) -> "Links":
+    def counted(cls, counts: Array, targets: Array, lengths: Array) -> Links:
         starts = np.zeros(len(counts) + 1, dtype=np.int64)
         np.cumsum(counts, out=starts[1:])
         return cls(starts, targets.astype(np.uint32, copy=False), lengths)
 
     @classmethod
-    def at(cls, nodes: Array) -> "Links":
+    def at(cls, nodes: Array) -> Links:
         """One search from each of `nodes`."""
         return cls(np.arange(len(nodes) + 1), nodes.astype(np.uint32), np.zeros(len(nodes)))
 
     @classmethod
-    def stacked(cls, pieces: list["Links"]) -> "Links":
+    def stacked(cls, pieces: list[Links]) -> Links:
         counts, targets, lengths = zip(*((np.diff(p.starts), p.targets, p.lengths) for p in pieces))
         return cls.counted(np.concatenate(counts), np.concatenate(targets), np.concatenate(lengths))
 
-    def rows(self, span: slice) -> "Links":
+    def rows(self, span: slice) -> Links:
         starts = self.starts[span.start : span.stop + 1]
         return Links(
             starts - starts[0], self.targets[starts[0] : starts[-1]], self.lengths[starts[0] : starts[-1]]
         )
 
-    def where(self, kept: Array) -> "Links":
+    def where(self, kept: Array) -> Links:
         """The links in a mask."""
         counts = np.bincount(self.owners[kept], minlength=self.size)
         return Links.counted(counts, self.targets[kept], self.lengths[kept])

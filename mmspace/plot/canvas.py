@@ -44,7 +44,7 @@ class Canvas:
     def projection(self) -> str | None:
         return "3d" if self.positions.shape[1] == 3 else None
 
-    def follow(self, other: "Canvas", f: Array) -> None:
+    def follow(self, other: Canvas, f: Array) -> None:
         """Show a mesh or a graph from the side that `other` is seen from, given an index map to that one."""
         own, partners = self.positions[f >= 0], other.positions[f[f >= 0]]
         if not len(own):

@@ -1,7 +1,7 @@
 """Pictures of correspondences and maps between two spaces."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ from mmspace.plot.colors import BLUE, GREY, Palette, rainbow, read_values
 from mmspace.plot.results import Between, Correspondence, Estimator, learned
 from mmspace.space import SpaceLike
 
-Color: TypeAlias = PerPoint | tuple[PerPoint, PerPoint] | Literal["confidence"] | None
+type Color = PerPoint | tuple[PerPoint, PerPoint] | Literal["confidence"] | None
 
 _PALE = 0.55
 """How far the colours of what lies beneath are mixed with white."""

@@ -1,22 +1,20 @@
 """Pictures of convergence studies."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from mmspace._runtime.reading.checks import warn
 from mmspace.plot.canvas import new_axes
 from mmspace.studies.rates import Study
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CUT = 1 / 4
 """On a logarithmic axis, a band that reaches 0 is drawn down to this share of its mean."""
 _GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 1}
 
 
-def study(s: Study, ax: "Axes | None" = None, label: str = "mean", *, slope: float | None = None) -> "Axes":
+def study(s: Study, ax: Axes | None = None, label: str = "mean", *, slope: float | None = None) -> Axes:
     """Plot the means and their band against the size, with the fitted rate in the legend.
 
     The axes are logarithmic if every mean is positive. Where the band then reaches 0, it is cut at a triangle, with a

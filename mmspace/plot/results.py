@@ -1,7 +1,7 @@
 """What a picture needs from the many kinds of result."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -26,7 +26,7 @@ class HasIndexMap(Protocol):
     def h(self) -> Array: ...
 
 
-Between: TypeAlias = HasMap | HasPlan | HasIndexMap | Estimator | ArrayLike
+type Between = HasMap | HasPlan | HasIndexMap | Estimator | ArrayLike
 """A result between two spaces, or an index map."""
 
 
@@ -66,7 +66,7 @@ class Correspondence:
     result: Any
 
     @classmethod
-    def of(cls, result: Any, X: SpaceLike | None, Y: SpaceLike | None) -> "Correspondence":
+    def of(cls, result: Any, X: SpaceLike | None, Y: SpaceLike | None) -> Correspondence:
         result = learned(result) or result
         source = space_of("X", result, X)
         # Transport within one space has no Y of its own.

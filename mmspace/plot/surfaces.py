@@ -30,14 +30,14 @@ class Camera(NamedTuple):
     up: Array
 
     @classmethod
-    def facing(cls, vertices: Array) -> "Camera":
+    def facing(cls, vertices: Array) -> Camera:
         long, middle, thin = principal_axes(vertices)[0].T
         eye = _unit(thin + _TILT * (long + middle))
         eye = eye if eye[2] >= 0 else -eye
         up = np.eye(3)[1 if eye[2] > _UPRIGHT else 2]
         return cls(eye, _unit(up - (up @ eye) * eye))
 
-    def carried(self, own: Array, partners: Array) -> "Camera":
+    def carried(self, own: Array, partners: Array) -> Camera:
         """The like view of another mesh, whose vertices `own` correspond to the `partners` that this one sees."""
         turn = best_turn(own, partners, may_reflect=False)
         return Camera(turn @ self.eye, turn @ self.up)

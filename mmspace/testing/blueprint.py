@@ -31,7 +31,7 @@ class Blueprint(NamedTuple):
     is_euclidean: bool
 
     @classmethod
-    def of(cls, space: MetricMeasureSpace) -> "Blueprint":
+    def of(cls, space: MetricMeasureSpace) -> Blueprint:
         if _is_plain_euclidean(space):
             return cls(space.operator.points, space.weights, True)
         return cls(space.distances(), space.weights, False)
@@ -48,15 +48,15 @@ class Blueprint(NamedTuple):
             return f"mm.MetricMeasureSpace({self.data.tolist()}, 'euclidean'{weights})"
         return f"mm.MetricMeasureSpace.from_matrix({self.data.tolist()}{weights})"
 
-    def take(self, indices: Array) -> "Blueprint":
+    def take(self, indices: Array) -> Blueprint:
         data = self.data[indices] if self.is_euclidean else self.data[np.ix_(indices, indices)]
         return Blueprint(data, self.weights[indices], self.is_euclidean)
 
-    def scaled(self, factor: float) -> "Blueprint":
+    def scaled(self, factor: float) -> Blueprint:
         """Unlike a space's `scaled`, this moves the points."""
         return self._replace(data=factor * self.data)
 
-    def shaken(self, eps: float, seed: int) -> "Blueprint":
+    def shaken(self, eps: float, seed: int) -> Blueprint:
         """Each distance changes by at most eps. One seed gives one direction, whatever eps is."""
         rng, n = np.random.default_rng(seed), len(self.data)
         if self.is_euclidean:
@@ -66,7 +66,7 @@ class Blueprint(NamedTuple):
         additions = symmetric(n, rng.choice([0.5, 0.75, 1], n * (n - 1) // 2))
         return self._replace(data=self.data + eps * additions)
 
-    def split(self, atoms: Array, eps: float, seed: int) -> "Blueprint":
+    def split(self, atoms: Array, eps: float, seed: int) -> Blueprint:
         """Each of `atoms` gives half its mass to a new point within eps of it. The others do not move."""
         n = len(self.data)
         weights = np.append(self.weights, self.weights[atoms] / 2)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -28,7 +28,7 @@ from mmspace.testing.search import (
 )
 
 Space = MetricMeasureSpace
-Modulus: TypeAlias = Callable[[float], float] | None
+type Modulus = Callable[[float], float] | None
 
 _DEFAULT_SPACES = {
     # Exact solvers between spaces are slow, so few of these have four points.

@@ -6,7 +6,7 @@ import math
 import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings, target
@@ -18,8 +18,8 @@ from mmspace._runtime.tasks import task_seeds
 from mmspace._runtime.types import Seed
 from mmspace.testing.findings import Finding, Report
 
-Example: TypeAlias = dict[str, Any]
-Examples: TypeAlias = st.SearchStrategy[Example]
+type Example = dict[str, Any]
+type Examples = st.SearchStrategy[Example]
 
 _PILOT_CASES = 30
 """The cases from which a function's typical size is judged."""

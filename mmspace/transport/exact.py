@@ -34,12 +34,12 @@ class Plan(NamedTuple):
     masses: Array
 
     @classmethod
-    def of(cls, coupling: Array, above: float = 0.0) -> "Plan":
+    def of(cls, coupling: Array, above: float = 0.0) -> Plan:
         rows, cols = np.nonzero(coupling > above)
         return cls(rows, cols, coupling[rows, cols])
 
     @classmethod
-    def on(cls, tree: Tree, n: int) -> "Plan":
+    def on(cls, tree: Tree, n: int) -> Plan:
         nodes = np.flatnonzero(tree.flow[1:] > _DUST) + 1
         parents = tree.parent[nodes]
         return cls(np.minimum(nodes, parents), np.maximum(nodes, parents) - n, tree.flow[nodes] / WHOLE)
@@ -168,7 +168,7 @@ class Measures(NamedTuple):
     masses: Array
 
     @classmethod
-    def of(cls, rows: Array | sparse.csr_array) -> "Measures":
+    def of(cls, rows: Array | sparse.csr_array) -> Measures:
         matrix = sparse.csr_array(rows)
         return cls(
             matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float64)
@@ -178,7 +178,7 @@ class Measures(NamedTuple):
     def sizes(self) -> Array:
         return np.diff(self.starts)
 
-    def along(self, positions: Array) -> "Measures":
+    def along(self, positions: Array) -> Measures:
         """With each measure's atoms in order of position."""
         order = np.lexsort((positions[self.atoms], np.arange(len(self.sizes)).repeat(self.sizes)))
         return Measures(self.starts, self.atoms[order], self.masses[order])

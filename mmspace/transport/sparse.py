@@ -30,7 +30,7 @@ class _Pieces(NamedTuple):
     points: Array
     masses: Array
 
-    def take(self, which: Array | slice) -> "_Pieces":
+    def take(self, which: Array | slice) -> _Pieces:
         return _Pieces(self.points[which], self.masses[which])
 
 

@@ -110,7 +110,7 @@ def test_a_changed_file_is_refused_or_works(kind, rng):
         ):
             try:
                 m = mm.load_matching("bad.npz")
-            except (ValueError, MemoryError):
+            except ValueError, MemoryError:
                 refused += 1
                 continue
             numbers = [

@@ -3,16 +3,14 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from mmspace._runtime.reading.checks import check_choice
 from mmspace._runtime.types import Array
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-Both: TypeAlias = Callable[[Callable[[int], None]], object]
+type Both = Callable[[Callable[[int], None]], object]
 """Calls a function on 0 and on 1, perhaps at the same time."""
 
 
@@ -60,7 +58,7 @@ def gpu_of(*inputs: Any) -> int | None:
     return None
 
 
-def on_their_gpu(function: F) -> F:
+def on_their_gpu[F: Callable[..., Any]](function: F) -> F:
     """Run `function` with the GPU of its arguments as the current one."""
 
     @functools.wraps(function)

@@ -4,14 +4,14 @@ import hashlib
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.types import Array
 
-Rows: TypeAlias = Any
+type Rows = Any
 """Points as an operator holds them: an (n, d) float64 array, or `Items`."""
 
 
@@ -42,18 +42,18 @@ class Items:
     keys: Array
 
     @classmethod
-    def of_sparse(cls, rows: sparse.csr_array) -> "Items":
+    def of_sparse(cls, rows: sparse.csr_array) -> Items:
         pieces = (np.split(part, rows.indptr[1:-1]) for part in (rows.indices.astype(np.int64), rows.data))
         return cls(rows, np.array(list(map(digest, *pieces)), dtype="S16")[: rows.shape[0]])
 
     @classmethod
-    def of_objects(cls, objects: Sequence[Any]) -> "Items":
+    def of_objects(cls, objects: Sequence[Any]) -> Items:
         return cls(np.fromiter(objects, dtype=object), np.array(list(map(_key, objects)), dtype="S16"))
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, indices: Array | slice) -> "Items":
+    def __getitem__(self, indices: Array | slice) -> Items:
         return Items(self.items[indices], self.keys[indices])
 
 

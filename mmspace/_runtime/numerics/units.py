@@ -32,15 +32,15 @@ class Unit:
         mantissa, exponent = self._split()
         return math.log2(mantissa) + exponent
 
-    def __mul__(self, other: "Unit") -> "Unit":
+    def __mul__(self, other: Unit) -> Unit:
         (a, i), (b, j) = self._split(), other._split()
         return Unit(a * b, i + j)
 
-    def __truediv__(self, other: "Unit") -> "Unit":
+    def __truediv__(self, other: Unit) -> Unit:
         (a, i), (b, j) = self._split(), other._split()
         return Unit(a / b, i - j)
 
-    def __pow__(self, power: float) -> "Unit":
+    def __pow__(self, power: float) -> Unit:
         mantissa, exponent = self._split()
         whole, fraction = divmod(exponent * power, 1)
         carry, fraction = divmod(fraction + math.log2(mantissa) * power, 1)

@@ -1,13 +1,13 @@
 """The user's names for points, and data that go by them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.reading.inputs import plain
 
-Labels: TypeAlias = tuple[Any, ...] | None
+type Labels = tuple[Any, ...] | None
 
 
 def row_labels(data: Any) -> Labels:

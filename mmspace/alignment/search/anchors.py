@@ -48,7 +48,7 @@ class Anchors(NamedTuple):
     radius: float
 
     @classmethod
-    def of(cls, A: Array, a: Array, own_profiles: Array, count: int) -> "Anchors":
+    def of(cls, A: Array, a: Array, own_profiles: Array, count: int) -> Anchors:
         # A light point is often an outlier, with no counterpart in Y.
         heavy = np.flatnonzero(a >= _LIGHT * np.median(a))
         chosen, rows = farthest_points(

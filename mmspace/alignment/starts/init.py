@@ -1,7 +1,7 @@
 """A start that the user gives to a solver, as `init`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +27,7 @@ class HasPlan(Protocol):
     def plan(self) -> sparse.csr_array: ...
 
 
-InitLike: TypeAlias = HasMap | HasPlan | ArrayLike | tuple[ArrayLike, ArrayLike] | Mapping[Any, Any] | None
+type InitLike = HasMap | HasPlan | ArrayLike | tuple[ArrayLike, ArrayLike] | Mapping[Any, Any] | None
 
 
 class Init(NamedTuple):
@@ -38,7 +38,7 @@ class Init(NamedTuple):
     g: Array
 
     @classmethod
-    def read(cls, init: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> "Init":
+    def read(cls, init: Any, X: MetricMeasureSpace, Y: MetricMeasureSpace) -> Init:
         """From a result, an index map, a tuple of maps both ways, or a coupling."""
         init = plain(init)
         if hasattr(init, "iloc") and init.ndim == 2:

@@ -32,7 +32,7 @@ class Problem(NamedTuple):
     b: Array
 
     @classmethod
-    def between(cls, x: Summary, y: Summary) -> "Problem":
+    def between(cls, x: Summary, y: Summary) -> Problem:
         return cls(x.distances, x.masses, y.distances, y.masses)
 
     @property
@@ -40,7 +40,7 @@ class Problem(NamedTuple):
         return len(self.a), len(self.b)
 
     @property
-    def swapped(self) -> "Problem":
+    def swapped(self) -> Problem:
         return Problem(self.B, self.b, self.A, self.a)
 
 
@@ -88,7 +88,7 @@ class Matrices:
         tables: int,
         massless: bool = False,
         merge: bool = True,
-    ) -> "Matrices":
+    ) -> Matrices:
         """`tables` is the number of n x m arrays that the solver will hold."""
         n, m = (
             len(Z)
@@ -111,7 +111,7 @@ class Matrices:
     def problem(self) -> Problem:
         return Problem.between(*self.summaries)
 
-    def without_masses(self) -> "Matrices":
+    def without_masses(self) -> Matrices:
         """With all the distinct points weighing alike."""
         x, y = (Summary(z.distances, np.full(len(z), 1 / len(z))) for z in self.summaries)
         return replace(self, summaries=(x, y))

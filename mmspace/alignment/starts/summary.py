@@ -61,7 +61,7 @@ class Summary:
         return Anchors.of(self.distances, self.masses, self.profiles, count)
 
     @remembered
-    def coarse(self, size: int) -> tuple[Array, "Summary"]:
+    def coarse(self, size: int) -> tuple[Array, Summary]:
         """Up to `size` far-apart points, and their summary under the masses of their Voronoi cells."""
         chosen, rows = farthest_points(lambda i: self.distances[i], int(self.eccentricities.argmax()), size)
         cells = rows.argmin(axis=0)

@@ -30,7 +30,7 @@ class Features(NamedTuple):
     y: Array
 
     @classmethod
-    def joined(cls, parts: Sequence[tuple[float | Array, "Features"]]) -> "Features":
+    def joined(cls, parts: Sequence[tuple[float | Array, Features]]) -> Features:
         """The features whose cost is the weighted sum of the parts' costs. A weight may be one a column."""
         x, y = (
             np.hstack([np.sqrt(np.float32(weight)) * part[side] for weight, part in parts], dtype=np.float32)
@@ -85,7 +85,7 @@ class Candidate:
         """The partner of each row in the one-to-one matching of most mass, or -1."""
         return one_to_one(self.sparse_plan)
 
-    def make_sparse(self) -> "Candidate":
+    def make_sparse(self) -> Candidate:
         self.plan = self.sparse_plan
         vars(self).pop("marginals", None)
         return self

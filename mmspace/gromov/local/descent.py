@@ -65,7 +65,7 @@ class Effort(NamedTuple):
     deadline: Deadline = Deadline()
 
     @classmethod
-    def checked(cls, n_init: int, max_iter: int, tol: float, deadline: Deadline) -> "Effort":
+    def checked(cls, n_init: int, max_iter: int, tol: float, deadline: Deadline) -> Effort:
         return cls(
             check_integer("n_init", n_init),
             check_integer("max_iter", max_iter),

@@ -158,7 +158,7 @@ class Correspondence:
 
     def improve(
         self, lower: float, patience: int, deadline: Deadline, shares: Sequence[float] = SHARES
-    ) -> "Correspondence":
+    ) -> Correspondence:
         """Aim lower by a share that shrinks at each failure."""
         for share in shares:
             while not bounds_meet(lower, self.distortion):

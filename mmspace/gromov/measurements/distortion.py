@@ -1,7 +1,7 @@
 """Exact measurements of given index maps, in O(n + m) memory."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from mmspace.metrics.queries.sets import paired, strips
 from mmspace.space import MetricMeasureSpace, Selection, SpaceLike, as_index_map, as_space
 from mmspace.transport.exact import Plan
 
-IndexMap: TypeAlias = Selection | Mapping[Any, Hashable]
+type IndexMap = Selection | Mapping[Any, Hashable]
 """A point of one space for each point of another, by position or by label."""
 
 

@@ -66,7 +66,7 @@ class Cells(NamedTuple):
     """The least in each cell and the largest, as two rows."""
 
     @classmethod
-    def of(cls, D: Array, cells: Array, eccentricities: Array) -> "Cells":
+    def of(cls, D: Array, cells: Array, eccentricities: Array) -> Cells:
         _, cells, sizes = np.unique(cells, return_inverse=True, return_counts=True)
         members, starts = np.argsort(cells, kind="stable"), np.cumsum(sizes) - sizes
         least, largest = _extremes(D, cells, len(sizes))

@@ -79,7 +79,7 @@ class Maps(NamedTuple):
     maps: Array
     costs: Array
 
-    def sorted(self, limit: float = np.inf) -> "Maps":
+    def sorted(self, limit: float = np.inf) -> Maps:
         order = np.argsort(self.costs, kind="stable")[: (self.costs <= limit).sum()]
         return Maps(self.maps[order], self.costs[order])
 

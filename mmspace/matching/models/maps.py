@@ -26,10 +26,10 @@ class Frame(NamedTuple):
     ratio: float
 
     @classmethod
-    def between(cls, source: Chart, target: Chart) -> "Frame":
+    def between(cls, source: Chart, target: Chart) -> Frame:
         return cls(-source.centre / source.unit, -target.centre / target.unit, source.unit / target.unit)
 
-    def placed(self, cuda: bool) -> "Frame":
+    def placed(self, cuda: bool) -> Frame:
         return Frame(place(self.source, cuda), place(self.target, cuda), self.ratio)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Network:
     def __reduce__(self) -> tuple[type, tuple[Layout, Array]]:
         return Network, (self.layout, self.parameters)
 
-    def copy(self, dtype: type, cuda: bool = False) -> "Network":
+    def copy(self, dtype: type, cuda: bool = False) -> Network:
         return Network(self.layout, place(self.parameters.astype(dtype), cuda))
 
     def buffers(self, size: int) -> list[Array]:
@@ -84,7 +84,7 @@ class Network:
         return images
 
     def backward(
-        self, activations: list[Array], delta: Array, scratch: list[Array], gradient: "Network"
+        self, activations: list[Array], delta: Array, scratch: list[Array], gradient: Network
     ) -> None:
         """Write into `gradient` the derivative of ``sum(delta * images)`` for the last `forward`."""
         product(delta, activations[0].T, out=gradient.affine)
@@ -122,4 +122,4 @@ class Network:
         return images
 
 
-Pair: TypeAlias = tuple[Network, Network]
+type Pair = tuple[Network, Network]

@@ -94,7 +94,7 @@ class Divergence(ABC):
     from_pair_sums = False
     """Whether the pass over the pairs gives its gradient, so that a step needs nothing from the host."""
 
-    def for_run(self, chart: Chart) -> "Divergence":
+    def for_run(self, chart: Chart) -> Divergence:
         """One for a new training run, in which it may learn."""
         return self
 
@@ -295,7 +295,7 @@ class Witness(_OnHost):
         self._units = np.column_stack([rng.normal(size=(_UNITS, dim)), rng.uniform(-1, 1, _UNITS)])
         self._adam = Adam(self._units.reshape(-1))
 
-    def for_run(self, chart: Chart) -> "Witness":
+    def for_run(self, chart: Chart) -> Witness:
         return Witness(len(chart.centre))
 
     def _evaluate(self, batches: Batches) -> tuple[float, Array]:

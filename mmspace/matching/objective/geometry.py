@@ -80,12 +80,12 @@ class Couples:
         self.true_distances: list[Callable[[slice | Array, slice | Array], Array] | None] = [None, None]
         """For a space whose coordinates only approximate it, its own distances between couples."""
 
-    def on_host(self) -> "Couples":
+    def on_host(self) -> Couples:
         parts = self.x.T, self.a, self.y.T, self.b, self.fx.T, self.gy.T
         return Couples.of(*map(to_host, parts)) if on_device(self.w) else self
 
     @classmethod
-    def of(cls, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array) -> "Couples":
+    def of(cls, x: Array, a: Array, y: Array, b: Array, fx: Array, gy: Array) -> Couples:
         """From arrays with one row a point, in the precision of `x`."""
         couples = cls(len(x), len(y), x.shape[1], y.shape[1], x)
         couples.x[:], couples.y[:], couples.fx[:], couples.gy[:] = x.T, y.T, fx.T, gy.T

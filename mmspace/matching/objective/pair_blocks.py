@@ -36,13 +36,6 @@ def _take_root(gap: Array, gain: float, distance: Array, slope: Array) -> None:
         distance[j], slope[j] = rooted(gap[j], like(gap, 1), like(gap, gain))
 
 
-class _unlocked_cached_property(functools.cached_property):  # type: ignore[type-arg]
-    """A cached property without the lock by which Python 3.11 would let only one tile be computed at a time."""
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return vars(instance).setdefault(self.attrname, self.func(instance))
-
-
 class Block:
     """The pairs of row points `a` and column points `b` in one space. Both have one array a dimension."""
 
@@ -50,7 +43,7 @@ class Block:
         self.a, self.b, self.geometry = a, b, geometry
         self._gaps: dict[Profile | UserGap, tuple[Array, Array]] = {}
 
-    @_unlocked_cached_property
+    @functools.cached_property
     def _squares(self) -> Array:
         norms = (self.a * self.a).sum(axis=0)[:, None] + (self.b * self.b).sum(axis=0)
         squares = product(self.a.T, self.b)
@@ -69,7 +62,7 @@ class Block:
                 self._gaps[function] = gap_and_slope(self._squares, function)
         return self._gaps[function][0]
 
-    @_unlocked_cached_property
+    @functools.cached_property
     def distances(self) -> tuple[Array, Array | float]:
         """The distances, and their derivative in the metric's gap."""
         gap, gain = self.gap(self.geometry.metric), self.geometry.gain

@@ -38,7 +38,7 @@ class _Lookup(NamedTuple):
     table: Array | None
 
     @classmethod
-    def of(cls, profile: Profile | UserGap) -> "_Lookup":
+    def of(cls, profile: Profile | UserGap) -> _Lookup:
         assert isinstance(profile, Profile)
         return cls(profile.rate, None if profile.kind == LINEAR else _root_table(profile.kind))
 
@@ -52,7 +52,7 @@ class _Ruler(NamedTuple):
     squared: bool
 
     @classmethod
-    def of(cls, geometry: Geometry) -> "_Ruler":
+    def of(cls, geometry: Geometry) -> _Ruler:
         metric = None if geometry.metric == geometry.kernel else _Lookup.of(geometry.metric)
         return cls(metric, _Lookup.of(geometry.kernel), geometry.gain, geometry.squared)
 

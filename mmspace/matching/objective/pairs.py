@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ _TILES_AT_ONCE = 64
 _THREADED_FROM = 257
 """The least number of couples that repays waking a thread."""
 
-_TilePass: TypeAlias = Callable[[Tile, Array, Array], Any]
+type _TilePass = Callable[[Tile, Array, Array], Any]
 
 
 class PairSums(NamedTuple):

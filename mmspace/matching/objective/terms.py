@@ -122,7 +122,7 @@ class Objective:
     cycle: bool = False
 
     @classmethod
-    def build(cls, x: Chart, y: Chart, penalty: Any, tables: Tables | None) -> "Objective":
+    def build(cls, x: Chart, y: Chart, penalty: Any, tables: Tables | None) -> Objective:
         length = (x.mean_distance + y.mean_distance) / 2 or 1.0
         if tables := check_objective(tables):
             if penalty is not None:
@@ -207,11 +207,11 @@ class Objective:
                     "or kernel-induced space, such as one on its coordinates()."
                 )
 
-    def swapped(self) -> "Objective":
+    def swapped(self) -> Objective:
         """The same objective, read from Y to X."""
         return replace(self, charts=self.charts[::-1], penalty=self.penalty[::-1])
 
-    def for_run(self) -> "Objective":
+    def for_run(self) -> Objective:
         """A copy for one training run, whose divergences may learn along the way."""
         return replace(self)
 

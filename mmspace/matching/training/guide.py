@@ -30,7 +30,7 @@ class Guide(NamedTuple):
     def value(self, network: Network) -> float:
         return float(self.weights @ np.linalg.norm(network(self.points) - self.targets, axis=1))
 
-    def for_steps(self, cuda: bool) -> "Guide":
+    def for_steps(self, cuda: bool) -> Guide:
         """In single precision, with one column a point."""
         points, targets, weights = (
             place(np.ascontiguousarray(part.T, np.float32), cuda) for part in self[:3]

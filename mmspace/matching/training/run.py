@@ -82,7 +82,7 @@ class Schedule:
     tol: float
 
     @classmethod
-    def checked(cls, batch_size: int | None, learning_rate: float, max_iter: int, tol: float) -> "Schedule":
+    def checked(cls, batch_size: int | None, learning_rate: float, max_iter: int, tol: float) -> Schedule:
         return cls(
             None if batch_size is None else check_integer("batch_size", batch_size, 2),
             check_number("learning_rate", learning_rate),

@@ -72,7 +72,7 @@ class MatrixSites(Sites):
         self.exhaustive, self.batch = True, 512
 
     @classmethod
-    def of(cls, operator: Operator, weights: Array) -> "MatrixSites":
+    def of(cls, operator: Operator, weights: Array) -> MatrixSites:
         reserve(_BYTES_A_PAIR * len(operator) ** 2, f"Clustering {len(operator)} points on their matrix")
         distinct = Distinct.of(operator, weights, massless=True)
         return cls(distinct.points, distinct.positions, weights, operator.matrix_of(distinct.points))

@@ -59,7 +59,7 @@ class Node:
     bound: float = 0.0
     rate: float = 0.0
 
-    def child(self, opened: Array, free: Array) -> "Node":
+    def child(self, opened: Array, free: Array) -> Node:
         dual = Dual(self.dual.prices.copy(), np.zeros_like(self.dual.prices), self.dual.usage.copy())
         return replace(self, opened=opened, free=free, dual=dual, rate=0.0)
 

@@ -32,7 +32,7 @@ class Shortlists(NamedTuple):
     def as_sparse(self, n_columns: int) -> sparse.csr_array:
         return sparse.csr_array((self.costs, self.members, self.starts), (len(self.starts) - 1, n_columns))
 
-    def transposed(self, n_columns: int) -> "Shortlists":
+    def transposed(self, n_columns: int) -> Shortlists:
         columns = self.as_sparse(n_columns).tocsc()
         return Shortlists(columns.indptr.astype(np.int64), columns.indices.astype(np.uint32), columns.data)
 

@@ -101,7 +101,7 @@ class GraphDiffusion(DiffusionOperator):
         )
 
 
-def _normalised(vectors: Array, degrees: Array, metric: "Diffusion") -> Array:
+def _normalised(vectors: Array, degrees: Array, metric: Diffusion) -> Array:
     if metric.normalization:
         return vectors * gains(metric, np.ones(len(vectors)), degrees)[:, None]
     phi = vectors / np.sqrt(degrees)[:, None]

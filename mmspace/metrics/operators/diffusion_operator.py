@@ -43,7 +43,7 @@ class Solution(NamedTuple):
 
     space: EuclideanOperator
     place: Callable[[Rows], Array]
-    metric: "Diffusion"
+    metric: Diffusion
 
 
 class DiffusionOperator(Operator, ABC):
@@ -51,7 +51,7 @@ class DiffusionOperator(Operator, ABC):
 
     obeys_triangle = True
 
-    def __init__(self, nodes: Nodes, metric: "Diffusion") -> None:
+    def __init__(self, nodes: Nodes, metric: Diffusion) -> None:
         super().__init__(nodes.base.points)
         self._nodes, self._metric = nodes, metric
 
@@ -73,7 +73,7 @@ class DiffusionOperator(Operator, ABC):
         return coordinates / np.where(lengths > 0, lengths, 1)
 
     @property
-    def resolved(self) -> "Diffusion":  # type: ignore[override]
+    def resolved(self) -> Diffusion:  # type: ignore[override]
         return self._solution.metric
 
     @property
@@ -111,7 +111,7 @@ class DiffusionOperator(Operator, ABC):
 class KernelDiffusion(DiffusionOperator):
     """The diffusion of a kernel that is a formula."""
 
-    def __init__(self, nodes: Nodes, affinity: Affinity, metric: "Diffusion") -> None:
+    def __init__(self, nodes: Nodes, affinity: Affinity, metric: Diffusion) -> None:
         super().__init__(nodes, metric)
         self._affinity = affinity
         self._t = 1 if metric.t is None else metric.t
@@ -180,7 +180,7 @@ class KernelDiffusion(DiffusionOperator):
         return np.concatenate(parallel_map(place, row_spans(len(new_points), len(self._masses), 2**19)))
 
 
-def gains(metric: "Diffusion", masses: Array, degrees: Array) -> Array:
+def gains(metric: Diffusion, masses: Array, degrees: Array) -> Array:
     """What the normalisation multiplies each point's row of unit eigenvectors by."""
     if metric.normalization == "random_walk":
         return np.sqrt(masses @ degrees / degrees)

@@ -1,6 +1,6 @@
 """The forms that a fitted metric may have, of which solvers take advantage."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -42,4 +42,4 @@ class Table(NamedTuple):
     matrix: Array
 
 
-Form: TypeAlias = Ambient | GraphForm | Table | None
+type Form = Ambient | GraphForm | Table | None

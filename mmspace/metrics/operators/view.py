@@ -20,7 +20,7 @@ class View(Operator):
         self.obeys_triangle, self.resolved = parent.obeys_triangle, parent.resolved
 
     @classmethod
-    def of(cls, operator: Operator, kept: Array, unit: Unit) -> "View":
+    def of(cls, operator: Operator, kept: Array, unit: Unit) -> View:
         """A view that looks straight at the fitted operator, however many views lie between."""
         if isinstance(operator, View):
             return cls(operator.parent, operator.kept[kept], unit)

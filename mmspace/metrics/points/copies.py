@@ -60,9 +60,7 @@ class Distinct(NamedTuple):
     masses: Array
 
     @classmethod
-    def of(
-        cls, operator: "Operator", weights: Array, *, massless: bool, tags: Array | None = None
-    ) -> "Distinct":
+    def of(cls, operator: Operator, weights: Array, *, massless: bool, tags: Array | None = None) -> Distinct:
         """Points of no mass are left out unless `massless`. Copies whose rows of `tags` differ stay apart."""
         merged = operator.copies()
         if tags is None and (massless or weights.all()):
@@ -75,6 +73,6 @@ class Distinct(NamedTuple):
         return cls(kept[merged.first], positions, merged.total(weights[kept]))
 
 
-def own_order(operator: "Operator") -> Array:
+def own_order(operator: Operator) -> Array:
     """The points in an order that does not depend on the given one, except among copies and symmetric points."""
     return np.argsort(operator.copies().inverse, kind="stable")

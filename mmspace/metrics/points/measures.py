@@ -36,7 +36,7 @@ class Measure:
     given: Array
 
     @classmethod
-    def counting(cls, indices: Array) -> "Measure":
+    def counting(cls, indices: Array) -> Measure:
         atoms, counts = np.unique(indices, return_counts=True)
         return cls(atoms.astype(np.int64), counts / len(indices), counts / len(indices))
 

@@ -33,7 +33,7 @@ class Nodes:
     """The nodes' k-d tree, if the base is Euclidean in low dimension."""
 
     @classmethod
-    def fit(cls, points: Array, base: MetricLike | None) -> "Nodes":
+    def fit(cls, points: Array, base: MetricLike | None) -> Nodes:
         metric = as_metric("base", base)
         operator = fit_metric(metric, points)
         first, inverse = operator.copies()

@@ -26,7 +26,7 @@ class _Compressed(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array | sparse.csc_array) -> "_Compressed":
+    def of(cls, matrix: sparse.csr_array | sparse.csc_array) -> _Compressed:
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
 
 

@@ -63,9 +63,9 @@ def third_lower_bound(x, y):
 
 def medians_by_highs(costs, k):
     """The textbook integer program: n x n assignments, then n choices of a centre."""
-    n, eye, ones = len(costs), sparse.eye(len(costs)), np.ones((1, len(costs)))
-    A = sparse.bmat(
-        [[sparse.kron(eye, ones), None], [sparse.eye(n * n), -sparse.kron(ones.T, eye)], [None, ones]]
+    n, eye, ones = len(costs), sparse.eye_array(len(costs)), np.ones((1, len(costs)))
+    A = sparse.block_array(
+        [[sparse.kron(eye, ones), None], [sparse.eye_array(n * n), -sparse.kron(ones.T, eye)], [None, ones]]
     )
     limits = np.r_[np.ones(n), np.full(n * n, -1), k], np.r_[np.ones(n), np.zeros(n * n), k]
     is_choice = np.arange(n * n + n) >= n * n

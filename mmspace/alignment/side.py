@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from mmspace._runtime.numerics.rows import stratified_sample
+from mmspace._runtime.numerics.ties import TIE
 from mmspace._runtime.types import Array
 from mmspace.kernels.squared import extent_exponent
 from mmspace.metrics.base import Operator
@@ -29,6 +30,8 @@ _POLES = 12
 
 _NEIGHBOURS = 10
 """Denoising averages each vector over at most so many neighbours."""
+_WITH_TIES = 3
+"""So many times as many neighbours are sought, to find those that tie with the last."""
 _MOST_NEIGHBOURS = 4096
 """Denoising seeks neighbours among this many points at most."""
 
@@ -41,6 +44,18 @@ class Subset(NamedTuple):
 
     points: Array
     masses: Array
+
+
+def _shares(distances: Array, count: int) -> Array:
+    """Equal weights for the `count` least of each sorted row. Those that tie with the last share what is left.
+
+    Counts and binary features tie often, and rounding would otherwise choose among them.
+    """
+    last = distances[:, [count - 1]]
+    tied = np.isclose(distances, last, rtol=TIE, atol=0)
+    nearer = (distances < last) & ~tied
+    left = count - nearer.sum(axis=1, keepdims=True)
+    return (nearer + tied * left / tied.sum(axis=1, keepdims=True)) / count
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +127,13 @@ class Side:
         vectors = (self.vectors - self.masses @ self.vectors).astype(np.float32)
         held = self.sample(_MOST_NEIGHBOURS).points
         count = min(_NEIGHBOURS, len(held) // 8) + 1
-        cols = (
-            finder_of(EuclideanOperator(self.vectors), held)
-            .nearest(self.everyone.points, count)
-            .positions.ravel()
-        )
+        finder = finder_of(EuclideanOperator(self.vectors), held)
+        distances, cols = finder.nearest(self.everyone.points, _WITH_TIES * count)
+        starts = cols.shape[1] * np.arange(len(self) + 1)
         links = sparse.csr_array(
-            (np.full(len(cols), 1 / count), cols, count * np.arange(len(self) + 1)), (len(self), len(held))
+            (_shares(distances, count).ravel(), cols.ravel(), starts), (len(self), len(held))
         )
+        links.eliminate_zeros()
         mutual, smooth = links[held] + links[held].T, vectors[held]
         for _ in range(2):
             smooth = mutual @ smooth / mutual.sum(axis=1)[:, None]

@@ -63,7 +63,7 @@ def _through_cells(form: GraphForm, landmarks: Array) -> Callable[[slice], Array
         shortest, (cells[edges.row], cells[edges.col]), depths[edges.row] + edges.data + depths[edges.col]
     )
     joined = np.nonzero(np.isfinite(shortest))
-    quotient = sparse.csr_matrix((shortest[joined], joined), shape=shortest.shape)
+    quotient = sparse.csr_array((shortest[joined], joined), shape=shortest.shape)
     return lambda rows: dijkstra(quotient, indices=np.arange(rows.start, rows.stop)) ** form.power
 
 

@@ -92,8 +92,11 @@ def by_linear_program(
     owners = sparse.csr_array((np.ones(count), np.arange(count), others.starts))
     equations = sparse.block_array(
         [
-            [sparse.kron(sparse.eye(count), np.ones((1, size))), None],
-            [sparse.kron(owners, sparse.eye(size)), -sparse.kron(np.ones((n, 1)), sparse.eye(size))],
+            [sparse.kron(sparse.eye_array(count), np.ones((1, size))), None],
+            [
+                sparse.kron(owners, sparse.eye_array(size)),
+                -sparse.kron(np.ones((n, 1)), sparse.eye_array(size)),
+            ],
         ]
     )
     costs = (

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import Delaunay
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_wine
 from sklearn.metrics import roc_auc_score
 
@@ -15,6 +15,7 @@ import mmspace as mm
 from benchmarks.align import foscttm
 from benchmarks.public_data import rewired, scgem, shuffled_graphs
 from benchmarks.shapes import SHAPES, creature
+from mmspace.alignment.side import Side
 from mmspace.datasets import heart, random_isometry
 
 Space = mm.MetricMeasureSpace
@@ -218,6 +219,13 @@ def test_scgem(data_folder):
     X, Y = Space(x, mm.Isomap()), Space(y, mm.Isomap())
     assert mm.align(X, Y).is_ambiguous
     assert foscttm(mm.align(X, Y, pairs=[[k, k] for k in (5, 90, 170)]).transfer(y), y) < 0.3
+
+
+def test_tied_neighbours_are_averaged_alike_in_any_frame(rng):
+    x = np.unique(rng.random((150, 14)) < 0.3, axis=0).astype(float)
+    sides = [Side.of(Space(z)).denoised() for z in (x, 0.3 * x @ random_isometry(14, rng=rng))]
+    plain, turned = (pdist(side.vectors[side.positions]) for side in sides)
+    np.testing.assert_allclose(turned, plain, atol=1e-4)
 
 
 def disguised(mesh, rng):

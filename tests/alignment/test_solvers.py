@@ -135,8 +135,8 @@ def hidden_copy(rng, monkeypatch):
     from mmspace.alignment.starts.summary import Summary
 
     monkeypatch.setattr(Starts, "searched", [])
-    for name in "laws", "axes":
-        monkeypatch.setattr(Summary, name, property(lambda z: np.zeros((len(z), 3))))
+    monkeypatch.setattr(Summary, "laws", property(lambda z: np.zeros((len(z), 16))))
+    monkeypatch.setattr(Summary, "axes", property(lambda z: np.zeros((len(z), 3))))
     x, order = rng.normal(size=(70, 30)), rng.permutation(70)
     return Space(x), Space(rng.normal(x, 0.45)[order]), np.argsort(order)
 

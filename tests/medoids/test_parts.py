@@ -38,9 +38,9 @@ def every_cost(table, k):
 
 def textbook_optimum(table, k, integral=True):
     """By the formulation of ReVelle and Swain, with one variable for each site and client."""
-    n, eye, ones = len(table), sparse.eye(len(table)), np.ones((1, len(table)))
+    n, eye, ones = len(table), sparse.eye_array(len(table)), np.ones((1, len(table)))
     rows = sparse.block_array(
-        [[ones, None], [None, sparse.kron(ones, eye)], [sparse.kron(eye, ones.T), -sparse.eye(n * n)]]
+        [[ones, None], [None, sparse.kron(ones, eye)], [sparse.kron(eye, ones.T), -sparse.eye_array(n * n)]]
     )
     limits = np.r_[k, np.ones(n), np.zeros(n * n)], np.r_[k, np.ones(n), np.ones(n * n)]
     return milp(

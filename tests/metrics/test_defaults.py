@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
@@ -61,7 +62,7 @@ def chain(n, width):
 @pytest.mark.parametrize("strangers", [np.ones((1, 3)), np.eye(9), chain(70, 4)])
 def test_disjoint_sets_are_no_hub(width, strangers):
     alone = Space(chain(60, width), mm.Isomap(base="jaccard")).distances([0], [59])
-    both = sparse.block_diag([chain(60, width), strangers]).toarray()
+    both = block_diag(chain(60, width), strangers)
     assert Space(both, mm.Isomap(base="jaccard")).distances([0], [59]) == pytest.approx(alone, rel=0.1)
     assert alone > 8
 

@@ -55,7 +55,7 @@ def global_minimum(
         Q = ((np.abs(A[:, None, :, None] - B[None, :, None, :]) / upper) ** p).reshape(size, size)
     top = min(Q.max(), _CEILING * boost)
     Q = np.minimum(Q / top, 1)
-    sums = sparse.vstack([sparse.kron(np.eye(n), np.ones((1, m))), sparse.kron(np.ones((1, n)), np.eye(m))])
+    sums = sparse.coo_array(np.vstack([np.kron(np.eye(n), np.ones(m)), np.kron(np.ones(n), np.eye(m))]))
     # The loss is concave around any rectangle of entries, so some minimum fills none.
     corners = np.array(
         [

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The extras that the checks run with. `dev,torch` adds the tests of mmspace.torch.
+EXTRAS ?= dev
 
 .PHONY: demo test slow lint docs wheel bench clean
 
@@ -12,15 +14,15 @@ test:
 	$(MAKE) --jobs 2 wheel lint docs
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
 
-slow: $(VENV)/.dev
+slow: $(VENV)/.$(EXTRAS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: $(VENV)/.dev
+docs: $(VENV)/.$(EXTRAS)
 	$(BIN)/mkdocs build --quiet
 
 wheel:
@@ -41,5 +43,5 @@ $(BIN)/python:
 
 # One stamp an extra, so that each target installs only what it needs.
 $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

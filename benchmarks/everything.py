@@ -13,15 +13,15 @@ from pathlib import Path
 import kmedoids
 import numpy as np
 import ot
-from scipy import sparse, stats
-from scipy.optimize import milp, quadratic_assignment
+from scipy import stats
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial.distance import cdist, directed_hausdorff
+from scipy.spatial.distance import cdist, directed_hausdorff, is_valid_dm
 from sklearn.cluster import SpectralClustering
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 
 import mmspace as mm
+from benchmarks import direct
+from benchmarks.direct import matrix, slices
 from benchmarks.harness import best_of, header, in_new_process, row, run_parts, timed
 from mmspace.estimators import FrechetKMeans, GMMDAligner
 
@@ -35,10 +35,6 @@ def cloud(n, seed=0):
     return np.c_[(2 + s * np.cos(t)) * np.cos(t), (2 + s * np.cos(t)) * np.sin(t), s * np.sin(t) + t / 3]
 
 
-def matrix(x):
-    return cdist(x, x)
-
-
 def graph(x):
     edges = kneighbors_graph(x, min(12, len(x) - 1), mode="distance")
     return edges.maximum(edges.T)
@@ -48,53 +44,31 @@ def identity(x):
     return np.arange(len(x))
 
 
-def by_kernel_sums(x, y):
-    return (
-        rbf_kernel(x, gamma=0.5).mean()
-        + rbf_kernel(y, gamma=0.5).mean()
-        - 2 * rbf_kernel(x, y, gamma=0.5).mean()
-    )
-
-
-def third_lower_bound(x, y):
-    a, b = np.sort(matrix(x)), np.sort(matrix(y))
-    return ot.emd2([], [], cdist(a, b, "sqeuclidean") / len(x))
-
-
-def medians_by_highs(costs, k):
-    """The textbook integer program: n x n assignments, then n choices of a centre."""
-    n, eye, ones = len(costs), sparse.eye_array(len(costs)), np.ones((1, len(costs)))
-    A = sparse.block_array(
-        [[sparse.kron(eye, ones), None], [sparse.eye_array(n * n), -sparse.kron(ones.T, eye)], [None, ones]]
-    )
-    limits = np.r_[np.ones(n), np.full(n * n, -1), k], np.r_[np.ones(n), np.zeros(n * n), k]
-    is_choice = np.arange(n * n + n) >= n * n
-    return milp(
-        np.r_[costs.ravel(), np.zeros(n)], integrality=is_choice, bounds=(0, 1), constraints=(A, *limits)
-    )
-
-
 def as_samples(x):
-    return Space.from_samples(np.array_split(x[x[:, 2].argsort()], max(len(x) // 100, 2)), n_support=100)
+    return Space.from_samples(slices(x), n_support=100)
 
 
 # name: (the usual size, ours, the peer)
 JOBS = {
     "distances": (1000, lambda x, y: Space(x).distances(), lambda x, y: cdist(x, x)),
     "distances_to": (1000, lambda x, y: Space(x).distances_to(y), cdist),
-    "from_matrix, with cdist": (1000, lambda x, y: Space.from_matrix(matrix(x)), None),
+    "from_matrix, with cdist": (
+        1000,
+        lambda x, y: Space.from_matrix(matrix(x)),
+        lambda x, y: is_valid_dm(matrix(x)),
+    ),
     "from_graph, distances": (
         1000,
         lambda x, y: Space.from_graph(graph(x)).distances(),
         lambda x, y: dijkstra(graph(x)),
     ),
     "diameter": (5000, lambda x, y: Space(x).diameter(), lambda x, y: matrix(x).max()),
-    "mmd": (3000, lambda x, y: mm.mmd(x, y, mm.Gaussian(1)), by_kernel_sums),
-    "gmmd": (3000, lambda x, y: mm.gmmd(x, y, rng=0), None),
-    "GMMDAligner": (3000, lambda x, y: GMMDAligner(random_state=0).fit(x, y), None),
-    "gmmd_loss": (1000, lambda x, y: mm.gmmd_loss(x, y, y, x), None),
-    "ubgm, index maps": (100, mm.ubgm, None),
-    "ubgm, learned, p = 2": (1000, lambda x, y: mm.ubgm(x, y, 2, maps="mlp", rng=0), None),
+    "mmd": (3000, lambda x, y: mm.mmd(x, y, mm.Gaussian(1)), direct.by_kernel_sums),
+    "gmmd": (3000, lambda x, y: mm.gmmd(x, y, rng=0), direct.a_hundred_steps),
+    "GMMDAligner": (3000, lambda x, y: GMMDAligner(random_state=0).fit(x, y), direct.a_hundred_steps),
+    "gmmd_loss": (1000, lambda x, y: mm.gmmd_loss(x, y, y, x), direct.loss_by_torch),
+    "ubgm, index maps": (100, mm.ubgm, direct.unbalanced_by_pot),
+    "ubgm, learned, p = 2": (1000, lambda x, y: mm.ubgm(x, y, 2, maps="mlp", rng=0), direct.a_hundred_steps),
     "check_isometry": (
         3000,
         lambda x, y: mm.check_isometry(x, y, identity(x)),
@@ -115,26 +89,30 @@ JOBS = {
         lambda x, y: mm.lipschitz_constant(x, y, identity(x)),
         lambda x, y: np.nanmax(matrix(y) / matrix(x)),
     ),
-    "cycle_loss": (10_000, lambda x, y: mm.cycle_loss(x, y, identity(x), identity(x)[::-1]), None),
-    "gromov_hausdorff": (200, mm.gromov_hausdorff, None),
+    "cycle_loss": (
+        10_000,
+        lambda x, y: mm.cycle_loss(x, y, identity(x), identity(x)[::-1]),
+        direct.cycle_loss,
+    ),
+    "gromov_hausdorff": (200, mm.gromov_hausdorff, direct.upper_by_dgh),
     "gromov_wasserstein": (
         300,
         mm.gromov_wasserstein,
         lambda x, y: ot.gromov.gromov_wasserstein2(matrix(x), matrix(y)),
     ),
-    "gromov_wasserstein, p = 1": (100, lambda x, y: mm.gromov_wasserstein(x, y, 1), None),
+    "gromov_wasserstein, p = 1": (100, lambda x, y: mm.gromov_wasserstein(x, y, 1), direct.sampled_by_pot),
     "unbalanced_gromov_wasserstein": (
         100,
         mm.unbalanced_gromov_wasserstein,
-        lambda x, y: ot.gromov.fused_unbalanced_gromov_wasserstein2(matrix(x), matrix(y), reg_marginals=1),
+        direct.unbalanced_by_pot,
     ),
     "gromov_monge": (
         200,
         mm.gromov_monge,
-        lambda x, y: quadratic_assignment(matrix(x), matrix(y), options={"maximize": True}),
+        direct.quadratic_assignment,
     ),
-    "bgm": (100, mm.bgm, None),
-    "memoli_bounds": (200, mm.memoli_bounds, third_lower_bound),
+    "bgm": (100, mm.bgm, direct.quadratic_assignment),
+    "memoli_bounds": (200, mm.memoli_bounds, direct.third_lower_bound),
     "pairwise, 6 spaces": (
         600,
         lambda x, y: mm.pairwise(np.array_split(x, min(len(x), 6)), "gw"),
@@ -151,9 +129,13 @@ JOBS = {
     "kmeans, exact": (
         100,
         lambda x, y: mm.kmeans(x, 4, exact=True),
-        lambda x, y: medians_by_highs(matrix(x) ** 2, 4),
+        lambda x, y: direct.medians_by_highs(matrix(x) ** 2, 4),
     ),
-    "all_kmeans": (100, lambda x, y: mm.all_kmeans(x, 4), None),
+    "all_kmeans": (
+        100,
+        lambda x, y: mm.all_kmeans(x, 4),
+        lambda x, y: direct.medians_by_highs(matrix(x) ** 2, 4),
+    ),
     "FrechetKMeans": (
         5000,
         lambda x, y: FrechetKMeans(4, random_state=0).fit(x),
@@ -175,21 +157,29 @@ JOBS = {
         lambda x, y: mm.hausdorff(x, identity(x)[::2], identity(x)[1::2]),
         lambda x, y: max(directed_hausdorff(x[::2], x[1::2])[0], directed_hausdorff(x[1::2], x[::2])[0]),
     ),
-    "compare_kmeans": (1000, lambda x, y: mm.compare_kmeans(x, y, 3, rng=0), None),
-    "stability": (1000, lambda x, y: mm.stability(x, [2, 3], rng=0), None),
+    "compare_kmeans": (1000, lambda x, y: mm.compare_kmeans(x, y, 3, rng=0), direct.compare_medoids),
+    "stability": (1000, lambda x, y: mm.stability(x, [2, 3], rng=0), direct.resampled_medoids),
     "quantize": (
         2000,
         lambda x, y: mm.quantize(x, 100, rng=0),
         lambda x, y: kmedoids.fasterpam(matrix(x) ** 2, 100, n_cpu=2),
     ),
-    "delta_net": (10_000, lambda x, y: mm.delta_net(x, 0.1), None),
-    "covering_number": (10_000, lambda x, y: mm.covering_number(x, 0.3), None),
-    "from_samples, distances": (3000, lambda x, y: as_samples(x).distances(), None),
-    "wasserstein_kmeans": (3000, lambda x, y: mm.wasserstein_kmeans(as_samples(x), 2, rng=0), None),
+    "delta_net": (10_000, lambda x, y: mm.delta_net(x, 0.1), lambda x, y: direct.greedy_net(x, 0.1)),
+    "covering_number": (
+        10_000,
+        lambda x, y: mm.covering_number(x, 0.3),
+        lambda x, y: direct.greedy_cover(x, 0.3),
+    ),
+    "from_samples, distances": (3000, lambda x, y: as_samples(x).distances(), direct.transports),
+    "wasserstein_kmeans": (
+        3000,
+        lambda x, y: mm.wasserstein_kmeans(as_samples(x), 2, rng=0),
+        direct.lloyd_on_barycentres,
+    ),
     "smoothed_laplacian": (
         1000,
         lambda x, y: mm.studies.smoothed_laplacian(x, lambda z: z[:, 0], y, 0.1),
-        None,
+        direct.smoothed_laplacian,
     ),
     "fermat_curvature": (
         10_000,
@@ -218,7 +208,7 @@ def functions():
     for name, (n, ours, peer) in JOBS.items():
         ours(cloud(5), cloud(5, 1)), ours(cloud(n), cloud(n, 1))
         small, usual, large = (measured(ours, size) for size in (5, n, 10 * n))
-        ratio = measured(peer, n)[0] / usual[0] if peer else ""
+        ratio = min(measured(peer, n)[0] for _ in range(2)) / usual[0] if peer else ""
         row(
             name,
             1e3 * small[0],

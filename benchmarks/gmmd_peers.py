@@ -15,7 +15,7 @@ from mmspace.kernels.profiles import SCALES
 WIDTHS, BATCH, RATE, WEIGHT = (200, 200, 200), 400, 1e-3, 0.064
 
 
-def _loss(kernel_x, kernel_y, x, y, fx, gy):
+def tables_loss(kernel_x, kernel_y, x, y, fx, gy):
     """The tables' objective. Distances are 2 (10 - k), so their differences are those of 2 k."""
     xx, gg, xg = kernel_x(x, x), kernel_x(gy, gy), kernel_x(x, gy)
     ff, yy, fy = kernel_y(fx, fx), kernel_y(y, y), kernel_y(fx, y)
@@ -23,7 +23,7 @@ def _loss(kernel_x, kernel_y, x, y, fx, gy):
     return mmds + WEIGHT * 2 * (abs(xx - ff).mean() + abs(gg - yy).mean() + 2 * abs(xg - fy).mean())
 
 
-def _kernel(points, exp):
+def kernel_of(points, exp):
     median = float(np.median(pdist(points[:4000], "sqeuclidean")))
 
     def kernel(a, b):
@@ -64,9 +64,9 @@ class Torch:
         self._adam = torch.optim.Adam([*self._f.parameters(), *self._g.parameters()], lr=RATE, fused=True)
         self._batches = _batches(torch.tensor(x).float().to(device), torch.tensor(y).float().to(device), seed)
         self._guard = min((exp, torch.exp), key=self._seconds) if device == "cpu" else torch.exp
-        kernels = _kernel(x, self._guard), _kernel(y, self._guard)
+        kernels = kernel_of(x, self._guard), kernel_of(y, self._guard)
 
-        score = loss or functools.partial(_loss, *kernels)
+        score = loss or functools.partial(tables_loss, *kernels)
 
         def of_batches(a, b):
             return score(a, b, self._f(a), self._g(b))
@@ -114,11 +114,11 @@ class Jax:
                 h = jax.nn.leaky_relu(h @ weight + bias)
             return h @ layers[-1][0] + layers[-1][1]
 
-        kernels = _kernel(x, jnp.exp), _kernel(y, jnp.exp)
+        kernels = kernel_of(x, jnp.exp), kernel_of(y, jnp.exp)
 
         def step(state, a, b):
             p, m, v, t = state
-            gradient = jax.grad(lambda p: _loss(*kernels, a, b, apply(p[0], a), apply(p[1], b)))(p)
+            gradient = jax.grad(lambda p: tables_loss(*kernels, a, b, apply(p[0], a), apply(p[1], b)))(p)
             m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, gradient)
             v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, gradient)
             rate = RATE * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)

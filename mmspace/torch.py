@@ -195,7 +195,8 @@ def _as_array(tensor: torch.Tensor) -> Array:
 
 
 def _as_tensor(array: Array, like: torch.Tensor) -> torch.Tensor:
-    return (torch.from_dlpack(array) if on_device(array) else torch.from_numpy(array)).to(like)
+    """It keeps its precision. Autograd narrows a gradient after any loss scaling, so small ones survive."""
+    return (torch.from_dlpack(array) if on_device(array) else torch.from_numpy(array)).to(like.device)
 
 
 @on_their_gpu

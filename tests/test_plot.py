@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 import mmspace as mm
 from mmspace import plot
 from mmspace.estimators import FrechetKMeans, GMMDAligner
+from mmspace.plot.canvas import Canvas
 from mmspace.plot.colors import GREY
 
 Space = mm.MetricMeasureSpace
@@ -140,7 +141,7 @@ def test_a_geodesic_and_a_point_alone():
     [
         (lambda: plot.space(LINE, color=[1, 2]), "an entry for each of the 4"),
         (lambda: plot.space(LINE, color=np.ones((4, 2))), "one number or label a point"),
-        (lambda: plot.alignment(mm.gromov_hausdorff(LINE, LINE)), "Pass it as X"),
+        (lambda: plot.alignment(mm.gromov_hausdorff(LINE, LINE)), "Pass them as X and Y"),
         (
             lambda: plot.alignment(mm.gromov_hausdorff(LINE, LINE), [0, 1], LINE),
             "not between spaces of 2 and 4",
@@ -162,3 +163,20 @@ def test_a_segment_with_its_ends_glued_is_drawn_as_a_ring():
     points = np.asarray(plot.space(ring).collections[0].get_offsets())
     radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
     assert radii.min() > 0.9 * radii.max()
+
+
+def test_centres_behind_a_mesh_are_faint():
+    ball = trimesh.creation.icosphere(2)
+    X = Space.from_mesh(ball.vertices, ball.faces)
+    c = mm.kmeans(X, 12, rng=0)
+    faint, solid = plot.cells(c).collections[-2:]
+    depths = ball.vertices[c.centers] @ Canvas(X).camera.eye
+    assert faint.get_alpha() < solid.get_alpha()
+    assert (depths < -0.2).sum() <= len(faint.get_offsets()) <= (depths < 0).sum()
+
+
+def test_labels_are_drawn_as_written_and_many_integers_as_numbers(rng):
+    x = rng.random((40, 2))
+    plot.space(x, ["$", "$$"] * 20).figure.canvas.draw()
+    assert len(np.unique(colors(plot.space(x, np.arange(40) % 20)), axis=0)) == 20
+    assert_allclose(colors(plot.space(x, np.arange(40))), colors(plot.space(x, np.arange(40) / 3)), atol=0.02)

@@ -67,6 +67,15 @@ def test_narrow_types_are_kept(rng, loss, dtype):
         assert (tensor.grad.double() - exact.grad).norm() < 3 * tolerance * exact.grad.norm()
 
 
+def test_loss_scaling_saves_gradients_that_half_precision_cannot_hold(rng):
+    x, y, fx, gy = torch.tensor(rng.normal(scale=50, size=(4, 200, 400))).half()
+    loss, images = GMMDLoss(x, y), (fx.float().requires_grad_(), fx.requires_grad_())
+    for tensor in images:
+        (2**15 * loss(x.float(), y, tensor, gy)).backward()
+    wide, narrow = (tensor.grad.float() for tensor in images)
+    assert (narrow - wide).norm() < 1e-3 * wide.norm()
+
+
 def test_flat_integer_and_strided_tensors():
     x, images = torch.tensor([0, 1, 3]), torch.tensor([0.0, 9, 2, 9, 5, 9], requires_grad=True)
     value = GMMDLoss(x, x)(x, x, images[::2], x)

@@ -113,8 +113,11 @@ def formula[F: Callable[..., Any]](function: F) -> F:
 
 
 def vector_loop[F: Callable[..., Any]](function: F) -> F:
-    """A `helper` whose sums may be reordered, so that they vectorise."""
-    return _helper(fastmath=_VECTOR_MATH)(function)
+    """A `helper` whose sums may be reordered, so that they vectorise.
+
+    It is always inlined. Otherwise a new kernel and a cached one call copies that sum in different orders.
+    """
+    return _helper(fastmath=_VECTOR_MATH, forceinline=True)(function)
 
 
 def every(array: Any) -> Iterable[int]:

@@ -214,6 +214,10 @@ def _by_plan(candidate: Candidate, partial: bool) -> Partners:
 
 
 def find_partners(structure: Structure, hints: Hints, candidate: Candidate) -> Partners:
-    if structure.one_to_one or candidate.certainty is not None:
-        return _by_plan(candidate, hints.partial)
-    return _by_features(structure, hints, candidate)
+    if candidate.certainty is None and not structure.one_to_one:
+        return _by_features(structure, hints, candidate)
+    found = _by_plan(candidate, hints.partial)
+    if candidate.certainty is not None or hints.say_something:
+        return found
+    # Annealing settles on one of the matches that a symmetry exchanges, and is then sure of it.
+    return found._replace(confidence=np.minimum(found.confidence, 1 / structure.count_alike(found.f)))

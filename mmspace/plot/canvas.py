@@ -23,6 +23,8 @@ _INK, _DOT_AREAS = 12_000, (1, 36)
 _EDGE_INK, _EDGE_OPACITIES = 25, (0.04, 0.6)
 """An edge's opacity is this over the root of their number, within these limits."""
 
+_HIDDEN_OPACITY = 0.15
+
 _RASTER_FROM = 5000
 """So many marks are saved as pixels even in a vector format."""
 
@@ -83,9 +85,14 @@ class Canvas:
             ax.set_xlabel("projected on the first two coordinates", fontsize=8)
 
     def mark(self, ax: Any, positions: Array, **style: Any) -> None:
-        """Draw a few points in front of the space, and leave the view as it is."""
+        """Draw a few points in front of the space, and leave the view as it is. Those behind a mesh are faint."""
         ax.computed_zorder = False
-        if self.is_mesh and ax.name == "3d":
+        if self.camera and ax.name == "3d":
+            hidden = self.camera.hides(positions, self.positions, self.layout.triangles)
+            for kept, opacity in (hidden, _HIDDEN_OPACITY), (~hidden, 1):
+                own = style | {"s": np.broadcast_to(style["s"], len(kept))[kept], "alpha": opacity}
+                ax.scatter(*positions[kept].T, depthshade=False, zorder=3, **own)
+        elif self.is_mesh and ax.name == "3d":
             ax.scatter(*on_axes(ax, positions).T, depthshade=False, zorder=3, **style)
         else:
             scatter(ax, positions, zorder=3, **style)

@@ -17,7 +17,7 @@ from mmspace.gromov.bounds import MemoliBounds
 from mmspace.gromov.measurements.isometry import Convergence
 from mmspace.matching.result import Matching
 from mmspace.plot.canvas import Canvas, new_axes
-from mmspace.plot.colors import BLUE, as_classes, distinct_labels, read_values
+from mmspace.plot.colors import BLUE, as_classes, distinct_labels, literal, read_values
 from mmspace.plot.results import Between, Correspondence, Estimator, learned
 from mmspace.space import MetricMeasureSpace, SpaceLike
 
@@ -46,7 +46,7 @@ def _classes(labels: Any, X: MetricMeasureSpace) -> tuple[Array, list[str]]:
         raise ValueError(f"labels may name up to {_MOST_CLASSES} classes a side; got {len(names)}.")
     codes = label_codes("labels", values, {label: k for k, label in enumerate(names)})
     unknown = ["unknown"] if (codes < 0).any() else []
-    return np.where(codes < 0, len(names), codes), [*map(str, names), *unknown]
+    return np.where(codes < 0, len(names), codes), [*map(literal, names), *unknown]
 
 
 def coupling(
@@ -125,7 +125,8 @@ def distortion(
 ) -> Axes:
     """Plot each distance in X against that between the partners in Y: a Shepard diagram.
 
-    An isometry lies on the diagonal. The pairs are those among up to 150 points, drawn with a fixed seed.
+    An isometry lies on the diagonal. The pairs are those among up to 150 points, drawn with a fixed seed. The
+    parts of a graph are joined by long edges, as `connect=True` joins them.
 
     Parameters
     ----------
@@ -166,7 +167,8 @@ def distortion(
     ax.scatter(
         before, after, s=3 if is_crowded else 20, alpha=0.2 if is_crowded else 0.8, color=BLUE, linewidths=0
     )
-    ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
+    ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8, label="equal distances")
+    ax.legend(loc="upper left", frameon=False, fontsize=7)
     ax.set(xlabel="distance in X", ylabel="distance between the partners in Y")
     return ax
 

@@ -20,6 +20,7 @@ GREY = np.array([0.78, 0.78, 0.78])
 """For a point whose value is unknown, or that has no partner."""
 
 BLUE = np.array([0.3, 0.52, 0.75])
+_NAVY, _OLIVE = (0.1, 0.1, 0.4), (0.3, 0.36, 0.1)
 
 _MOST_IN_KEY = 20
 """The most labels that get a legend, and the most whole numbers that are taken for classes."""
@@ -36,11 +37,11 @@ def rainbow(positions: Array) -> Array:
 
 
 def of_codes(codes: Array, count: int) -> Array:
-    """A colour for each of `count` classes, and grey for -1. Past 18 classes, colours repeat."""
+    """A colour for each of `count` classes, and grey for -1. Past 20 classes, colours repeat."""
     pairs = np.array(matplotlib.colormaps["tab20"](np.arange(20)))[:, :3].reshape(10, 2, 3)
     # The strong shades come first, and the greys are left for the unknown.
     strong, pale = np.delete(pairs, 7, axis=0).transpose(1, 0, 2)
-    palette = np.resize(np.vstack([strong, pale]), (count, 3))
+    palette = np.resize(np.vstack([strong, pale, _NAVY, _OLIVE]), (count, 3))
     return np.vstack([palette, GREY])[codes]
 
 
@@ -74,6 +75,17 @@ def as_classes(values: Array) -> Array:
     return np.array([None if np.isnan(value) else int(value) for value in values], dtype=object)
 
 
+def _are_counts(values: Array) -> bool:
+    """Whether the labels are whole numbers, and too many for a legend."""
+    labels = distinct_labels(values)
+    return len(labels) > _MOST_IN_KEY and all(isinstance(label, numbers.Integral) for label in labels)
+
+
+def literal(label: Any) -> str:
+    """A label as text that Matplotlib will not read as mathematics."""
+    return str(label).replace("$", r"\$")
+
+
 def distinct_labels(values: Array) -> list[Any]:
     """The known labels, sorted. Those of mixed types keep the order in which they came."""
     seen: dict[Any, int] = {}
@@ -93,6 +105,10 @@ class Palette:
         classes = tuple(map(as_classes, panels))
         if not limits and all(values.dtype == object for values in classes):
             panels = classes
+            if _are_counts(np.concatenate(classes)):
+                panels = tuple(
+                    np.where(label_codes("color", v, {}) < 0, np.nan, v).astype(float) for v in classes
+                )
         if len({(values.ndim, values.dtype.kind) for values in panels}) > 1:
             raise ValueError(
                 "color must be of one kind on both sides: floats, labels, or red, green and blue."
@@ -122,5 +138,5 @@ class Palette:
             ax.figure.colorbar(self._scale, ax=ax, label=self._title, shrink=0.8).ax.tick_params(labelsize=7)
         elif 0 < count <= _MOST_IN_KEY:
             dots = [Line2D([], [], marker="o", ls="", color=c) for c in of_codes(np.arange(count), count)]
-            names = [str(label) for label in self._labels]
+            names = [literal(label) for label in self._labels]
             ax.legend(dots, names, fontsize=7, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))

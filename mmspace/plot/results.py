@@ -68,6 +68,8 @@ class Correspondence:
     @classmethod
     def of(cls, result: Any, X: SpaceLike | None, Y: SpaceLike | None) -> Correspondence:
         result = learned(result) or result
+        if X is None and Y is None and hasattr(result, "g") and not hasattr(result, "X"):
+            raise ValueError(f"This {type(result).__name__} does not keep its spaces. Pass them as X and Y.")
         source = space_of("X", result, X)
         # Transport within one space has no Y of its own.
         is_within = Y is None and hasattr(result, "plan") and not hasattr(result, "Y")

@@ -21,7 +21,7 @@ def space(X: SpaceLike, color: PerPoint | None = None, ax: Axes | None = None) -
     X : MetricMeasureSpace, array_like of shape (n, d), graph or mesh
         The space.
     color : array_like of shape (n,) or (n, 3), or mapping, optional
-        Floats get a colour bar, unless they are up to 20 whole numbers. Anything else is a label, and gets a legend.
+        Numbers get a colour bar, unless they are up to 20 whole ones. Anything else is a label, and gets a legend.
         Rows of three floats are red, green and blue. None and NaN are grey.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.

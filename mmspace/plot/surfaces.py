@@ -19,6 +19,9 @@ _TILT = 0.3
 _UPRIGHT = 0.8
 """Past this cosine between the eye and the z axis, y points up in place of z."""
 
+_GRAZING = 1e-6
+"""A face hides a point if it lies in front by this share of the mesh's size, which rounding cannot cause."""
+
 _CUBE_FILL = 1.55
 """The zoom at which the side of Matplotlib's cube just spans its axes."""
 
@@ -41,6 +44,24 @@ class Camera(NamedTuple):
         """The like view of another mesh, whose vertices `own` correspond to the `partners` that this one sees."""
         turn = best_turn(own, partners, may_reflect=False)
         return Camera(turn @ self.eye, turn @ self.up)
+
+    def hides(self, points: Array, vertices: Array, triangles: Array) -> Array:
+        """Whether a face lies between the eye and each point."""
+        frame = np.array([np.cross(self.up, self.eye), self.up, self.eye])
+        corners = (vertices @ frame.T)[triangles]
+        low, high = corners.min(axis=1), corners.max(axis=1)
+
+        def is_hidden(point: Array) -> bool:
+            nearer = (low[:, 2] > point[2]) & ((low[:, :2] <= point[:2]) & (point[:2] <= high[:, :2])).all(
+                axis=1
+            )
+            x, y, depths = (corners[nearer] - point).transpose(2, 0, 1)
+            areas = x * np.roll(y, 1, axis=1) - y * np.roll(x, 1, axis=1)
+            is_inside = (areas >= 0).all(axis=1) | (areas <= 0).all(axis=1)
+            return bool((is_inside & (depths.min(axis=1) > _GRAZING * size)).any())
+
+        size = np.ptp(vertices, axis=0).max()
+        return np.array([is_hidden(point) for point in points @ frame.T], dtype=bool)
 
     def aim(self, ax: Any, vertices: Array) -> None:
         """Set the view of 3-D axes, and zoom until the vertices fill them."""

@@ -213,6 +213,16 @@ def test_yeast(data_folder, rng):
     assert roc_auc_score(a.f == truth, a.confidence) > 0.85
 
 
+def test_branches_that_can_be_exchanged_are_doubtful():
+    G = nx.gnm_random_graph(60, 240, seed=0)
+    G.add_edges_from([(0, 60), (60, 61), (0, 62), (62, 63)])
+    H = G.copy()
+    H.remove_edges_from(list(G.edges)[20:200:20])
+    confidence = mm.align(H, G).confidence
+    assert confidence[60:].max() <= 0.5
+    assert confidence[:60].min() > 0.9
+
+
 def test_scgem(data_folder):
     x, y, _ = scgem(data_folder)
     assert foscttm(mm.align(x, y).transfer(y), y) < 0.22

@@ -184,5 +184,9 @@ class Structure(ABC):
         positions = self.positions(subset.points)
         return (standardised(positions, subset.masses) / np.sqrt(2 * positions.shape[1])).astype(np.float32)
 
+    def count_alike(self, f: Array) -> Array | int:
+        """For each point of X, among how many partners a symmetry leaves the choice that `f` has made."""
+        return 1
+
     def forget(self) -> None:  # noqa: B027
         """Free the tables that only the search needs."""

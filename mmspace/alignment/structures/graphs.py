@@ -34,6 +34,9 @@ _REGULAR = 0.1
 _SHORTEST = 1e-3
 """Added to lengths, whose mean is 1, before they are compared by their ratio."""
 
+_HASH_RANGE = 2**19
+"""Products of two numbers below this can be summed over 2^15 edges without rounding."""
+
 _SETTLED = 0.97
 """Annealing stops once a row's largest entry holds this share of it on average."""
 _STRIP = 128
@@ -152,6 +155,21 @@ class _Graph:
         """The sum over each node's edges."""
         return np.bincount(self.owners, values, self.size)
 
+    def count_alike(self) -> Array:
+        """How many nodes colour refinement cannot tell from each. In a regular graph that shows no symmetry."""
+        if self.is_regular:
+            return np.ones(self.size, dtype=int)
+        rng = np.random.default_rng(0)
+        kinds = np.unique(self.lengths.astype(np.float32), return_inverse=True)[1]
+        # Whole numbers add up exactly in any order, so the sum over a node's edges is a hash of their multiset.
+        of_edges = rng.integers(1, _HASH_RANGE, len(kinds))[kinds] + self.triangles
+        colours, sizes, count = np.zeros(self.size, dtype=int), np.array([self.size]), 0
+        while count < len(sizes) < self.size:
+            count = len(sizes)
+            sums = self.totals(of_edges * rng.integers(1, _HASH_RANGE, count)[colours[self.targets]])
+            _, colours, sizes = np.unique(colours + 1j * sums, return_inverse=True, return_counts=True)
+        return sizes[colours]
+
     def counts(self) -> Array:
         """Degree, triangles and clustering, the neighbours' means of the first and last, and the mean length."""
         degrees = self.degrees
@@ -201,6 +219,10 @@ class Graphs(Structure):
     @cached_property
     def _descriptions(self) -> Features:
         return Features(*(graph.counts() for graph in self.graphs))
+
+    def count_alike(self, f: Array) -> Array:
+        x, y = (graph.count_alike() for graph in self.graphs)
+        return np.maximum(x, y[f])
 
     def forget(self) -> None:
         self.seeds = []

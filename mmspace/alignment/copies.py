@@ -23,8 +23,8 @@ _ROUNDING = 1e-5
 _EXACT = 1e-3
 """The residual of a candidate that is an isometry but for the softness of its plan."""
 
-_OTHER_ORDERS = 3
-"""How many shuffles of the points are tried, in search of a second isometry."""
+_OTHER_ORDERS = 4
+"""How many other orders of the points are tried, in search of a second isometry."""
 _PROBES = 64
 """At most so many points have their true distances checked, to confirm a copy."""
 
@@ -124,10 +124,10 @@ def exact_candidates(structure: Structure, x: Side, y: Side, found: list[Candida
         return []
     certainty = 1 / count_alike(problem.A, problem.a)
     best = candidate(f, certainty)
-    # In another order, a symmetry gives another map.
+    # In another order, a symmetry gives another map. The reverse order is sure to flip a choice between two.
     rng = np.random.default_rng(0)
-    for _ in range(_OTHER_ORDERS if certainty.min() < 1 else 0):
-        order = rng.permutation(len(y))
+    for turn in range(_OTHER_ORDERS if certainty.min() < 1 else 0):
+        order = rng.permutation(len(y)) if turn else np.arange(len(y))[::-1]
         h = find_isometry(problem._replace(B=problem.B[np.ix_(order, order)], b=problem.b[order]))
         if h is not None and differs(order[h], best):
             return [best, candidate(order[h], certainty)]

@@ -84,6 +84,10 @@ def _searched(structure: Structure, known: Known) -> Outcome:
     return Outcome(structure, hints, Search(structure, hints).run())
 
 
+def _better(*outcomes: Outcome) -> Outcome:
+    return min(outcomes, key=lambda outcome: outcome.candidates[0].misfit)
+
+
 def _if_twins(outcome: Outcome) -> Outcome | None:
     """The outcome, if it gives the points partners of their own."""
     structure, best = outcome.structure, outcome.candidates[0]
@@ -110,16 +114,22 @@ def _by_points(x: Side, y: Side, known: Known) -> Outcome:
     def by_distances(x: Side, y: Side, *, is_low: bool = False, rim: bool = False) -> Outcome:
         return _searched(Distances(x, y, known.partial, is_low=is_low, rim=rim), known)
 
+    def as_samples(x: Side, y: Side, *, is_low: bool = False) -> Outcome:
+        """If types come in other proportions, the masses pull against the hints, so they are also evened out."""
+        found = by_distances(x, y, is_low=is_low)
+        sides = found.hints.rebalanced()
+        return _better(found, by_distances(*sides, is_low=is_low)) if sides else found
+
     size = min(len(x), len(y))
     if are_low_dimensional(x, y):
-        return by_distances(x, y, is_low=True)
+        return as_samples(x, y, is_low=True)
     if not _has_many_columns(x, y):
         if size > MOST_HELD and (outcome := _if_twins(by_distances(x, y, rim=True))):
             return outcome
-        return by_distances(x, y)
+        return as_samples(x, y)
     if size < _FEW_VECTORS and (outcome := _if_twins(by_distances(x, y))):
         return outcome
-    return _by_vectors(x, y, known) or by_distances(x.denoised(), y.denoised())
+    return _by_vectors(x, y, known) or as_samples(x.denoised(), y.denoised())
 
 
 def _is_spread_out(graph: Side) -> bool:

@@ -146,6 +146,13 @@ class Side:
             coordinates=smooth / (np.linalg.norm(smooth, axis=1, keepdims=True) + 1e-300),
         )
 
+    def reweighted(self, masses: Array) -> Side:
+        """Denoising centres the vectors, so it is done again."""
+        masses = masses / masses.sum()
+        if self.is_denoised:
+            return replace(self, masses=masses, coordinates=None).denoised()
+        return replace(self, masses=masses)
+
     def rim(self, size: int) -> Subset:
         """The points farthest from the rest. Two noisy copies of a space choose nearly the same ones."""
         if self.vectors is None:

@@ -139,8 +139,7 @@ def _lifted(matches: sparse.csr_array, x: Side, y: Side, free: Array, pairs: Arr
     Copies of a point share its matches in proportion to their masses.
     """
     n, m = len(x.space), len(y.space)
-    copies = sparse.csr_array(
-        (y.space.weights / y.masses[y.positions], (y.positions, np.arange(m))), (len(y), m)
-    )
+    shares = y.space.weights / np.bincount(y.positions, y.space.weights)[y.positions]
+    copies = sparse.csr_array((shares, (y.positions, np.arange(m))), (len(y), m))
     chosen = sparse.csr_array((free.astype(float), x.positions, np.arange(n + 1)), (n, len(x)))
     return chosen @ matches @ copies + sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (n, m))

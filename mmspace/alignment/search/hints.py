@@ -30,6 +30,8 @@ _LEAST_FOR_PAIRS, _LEAST_FOR_LABELS, _LEAST_FOR_FEATURES = 0.05, 0.5, 1e-3
 """The least cost at which a column is believed. The points of one label lie differently on the two sides."""
 _SURPRISING_COST = 0.1
 """A mean cost of this much on one kind of hint doubles a candidate's misfit."""
+_IMBALANCE = 0.15
+"""The total variation, between the masses of the landmarks' cells on the two sides, from which they are evened out."""
 _FARTHEST = 4
 """Distances to landmarks are capped at this many times their median."""
 
@@ -79,6 +81,20 @@ class Hints:
         kept = slice(None, None, -(-len(groups) // _MOST_LANDMARKS))
         least = np.where(np.arange(len(groups)) < len(self.pairs), _LEAST_FOR_PAIRS, _LEAST_FOR_LABELS)
         return Features(*map(mean_distances, self._sides, zip(*groups[kept]))), least[kept]
+
+    def rebalanced(self) -> tuple[Side, Side] | None:
+        """The sides, reweighted so that each landmark's Voronoi cell has one mass in both. None if it nearly has."""
+        if not self._landmarks:
+            return None
+        distances = self._landmarks[0]
+        cells = [table.argmin(axis=1) for table in distances]
+        shares = np.array([np.bincount(c, s.masses, distances.x.shape[1]) for c, s in zip(cells, self._sides)])
+        if np.abs(shares[0] - shares[1]).sum() / 2 < _IMBALANCE:
+            return None
+        # A cell that one side lacks keeps its mass.
+        common = np.where(shares.min(axis=0) > 0, np.sqrt(shares.prod(axis=0)), shares.max(axis=0))
+        x, y = (s.reweighted(s.masses * common[c] / own[c]) for s, c, own in zip(self._sides, cells, shares))
+        return x, y
 
     def _columns(self, level: Level, candidate: Candidate | None) -> list[_Columns]:
         kinds = []

@@ -143,3 +143,14 @@ def test_outliers_add_nothing_to_the_cost(rng):
     assert fitted.cost_ == pytest.approx(
         np.mean(fitted.transform(x).min(axis=1) ** 2 * (fitted.labels_ >= 0))
     )
+
+
+def test_rounding_moves_the_density_into_the_copies():
+    x, labels = make_moons(3000, noise=0.1, random_state=0)
+    assert adjusted_rand_score(labels, FrechetKMeans(2, random_state=0).fit_predict(x.round(1))) > 0.95
+
+
+def test_a_block_of_zeros_keeps_to_itself():
+    labels = np.repeat(range(3), 500)
+    x = np.random.default_rng(2).normal(100 * np.eye(3, 5)[labels]) * (labels > 0)[:, None]
+    assert adjusted_rand_score(labels, FrechetKMeans(3, random_state=0).fit_predict(x)) == 1

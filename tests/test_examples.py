@@ -41,6 +41,7 @@ def test_meshes(run):
 @pytest.mark.filterwarnings(
     "ignore:The band reaches 0", "ignore:compare_kmeans found"
 )  # Small runs are rough.
+@pytest.mark.slow
 def test_experiments(run, name):
     printed = run(name, "--small")
     assert "nan" not in printed.split()

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import shortest_path
 
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.types import Array
-from mmspace.alignment.copies import exact_candidates
+from mmspace.alignment.copies import exact_candidates, find_copy
 from mmspace.alignment.known import Known
 from mmspace.alignment.partners import Partners, find_partners, has_twins, keeps_neighbours
 from mmspace.alignment.search.hints import Hints
@@ -15,6 +15,7 @@ from mmspace.alignment.search.loop import Search
 from mmspace.alignment.side import Side
 from mmspace.alignment.structures.base import Candidate, Features, Level, Structure
 from mmspace.alignment.structures.distances import MOST_HELD, Annealing, Distances, are_low_dimensional
+from mmspace.alignment.structures.geometry import outside_specks
 from mmspace.alignment.structures.graphs import Graphs
 from mmspace.alignment.structures.surfaces import FEWEST_VERTICES, Surfaces
 from mmspace.alignment.structures.vectors import FEWEST_DIMENSIONS, Vectors
@@ -23,6 +24,11 @@ from mmspace.transport.exact import Plan
 
 _FEW_VECTORS = 300
 """Fewer vectors than this may be too few to fix a linear map, so their distances are tried too."""
+
+_HELD_OUT = 4
+"""Where a fitted map could make up twins, they are sought for one point in so many, which the fit leaves out."""
+_FITTED_LEAD = 3
+"""The lead that those must show. Made-up twins still reach about 1.7, and real ones over 4."""
 
 _MOST_WIDE_NODES = 5000
 """Up to this many nodes a side, even spread-out graphs are compared by adjacency."""
@@ -58,7 +64,8 @@ class Outcome:
     def isometry(self) -> Array | None:
         """The best candidate as an index map between the two spaces, if it keeps distances, scale and all."""
         x, y = self.structure.x, self.structure.y
-        if len(x) != len(y) or self.candidates[0].certainty is None:
+        are_whole = x.counted is None and y.counted is None
+        if len(x) != len(y) or self.candidates[0].certainty is None or not are_whole:
             return None
         f = y.points[self.partners(0).f[x.positions]]
         few = x.points[:: -(-len(x) // _PROBES)]
@@ -91,9 +98,14 @@ def _better(*outcomes: Outcome) -> Outcome:
 def _if_twins(outcome: Outcome) -> Outcome | None:
     """The outcome, if it gives the points partners of their own."""
     structure, best = outcome.structure, outcome.candidates[0]
+    if structure.may_overfit:
+        plan = best.plan.copy()
+        plan.data[plan.tocoo().row % _HELD_OUT == 0] = 0
+        best = replace(best, plan=plan)
     features = structure.rescore(best, best.level, structure.last_step)
     assert isinstance(features, Features)
-    return outcome if has_twins(features) or keeps_neighbours(features) else None
+    leads = has_twins(features, _HELD_OUT, _FITTED_LEAD) if structure.may_overfit else has_twins(features)
+    return outcome if leads or keeps_neighbours(features) else None
 
 
 def _has_many_columns(x: Side, y: Side) -> bool:
@@ -150,6 +162,12 @@ def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
     """From the nodes' local counts. Where those cannot tell places apart, distances give more starts."""
     structure = Graphs(x, y)
     found = _searched(structure, known)
+    if found.hints.proportions_may_differ:
+        # Edges cannot guide a plan that crowds onto the hubs, as a loose one does when most nodes have partners.
+        strict = Graphs(x, y)
+        strict.mass_penalty = np.inf
+        found = _better(_searched(strict, known), found)
+        structure.mass_penalty = found.structure.mass_penalty
     alike = any(graph.is_weighted or graph.is_regular for graph in structure.graphs)
     if not (alike or min(len(x), len(y)) <= _SMALL or _is_spread_out(x)):
         return found
@@ -180,11 +198,25 @@ def _like_with_like(side: Side, other: Side) -> Side:
     return replace(side, coordinates=side.space.points[side.points])
 
 
+def _without_specks(x: Side, y: Side, known: Known) -> tuple[Side, Side]:
+    """Two meshes less their tiny separate parts, which scans often have. Exact copies stay whole."""
+
+    def trimmed(side: Side, k: int) -> Side:
+        assert side.triangles is not None
+        kept = outside_specks(side.space.points[side.points], side.triangles)
+        if kept.all() or kept.sum() < FEWEST_VERTICES or find_copy(x, y) is not None:
+            return side
+        return Side.of(side.space, known.tags(k, len(side.space)), kept[side.positions])
+
+    return trimmed(x, 0), trimmed(y, 1)
+
+
 def search_spaces(X: MetricMeasureSpace, Y: MetricMeasureSpace, known: Known) -> Outcome:
     """Search by surfaces, edges or points. An exact isometry that fits the hints replaces what is found."""
     x, y = Side.of(X, known.tags(0, len(X))), Side.of(Y, known.tags(1, len(Y)))
     x, y = _like_with_like(x, y), _like_with_like(y, x)
     if x.triangles is not None and y.triangles is not None and min(len(x), len(y)) >= FEWEST_VERTICES:
+        x, y = _without_specks(x, y, known)
         outcome = _searched(Surfaces(x, y, known.partial), known)
     else:
         outcome = (_by_edges if has_telling_edges(x, y) else _by_points)(x, y, known)

@@ -44,18 +44,19 @@ class Partners(NamedTuple):
     confidence: Array
 
 
-def has_twins(features: Features) -> bool:
+def has_twins(features: Features, stride: int = 1, lead: float = _TWIN_LEAD) -> bool:
     """Whether the points have partners of their own, as opposed to being independent samples of one law.
 
-    Then a point's best partner stands out from the next far more than its nearest neighbour in X does.
+    Then a point's best partner stands out from the next far more than its nearest neighbour in X does. Only every
+    `stride`-th point is asked.
     """
     x, y = features
     if min(len(x), len(y)) < 3:
         return False
-    few = x[:: -(-len(x) // 256)]
+    few = x[:: stride * -(-len(x) // (256 * stride))]
     across, within = (np.sort(-Features(few, others).scores())[:, :3].clip(1e-7) for others in (y, x))
     leads = np.median(np.log(across[:, 1] / across[:, 0])), np.median(np.log(within[:, 2] / within[:, 1]))
-    return bool(leads[0] > _TWIN_LEAD * leads[1])
+    return bool(leads[0] > lead * leads[1])
 
 
 def keeps_neighbours(features: Features) -> bool:

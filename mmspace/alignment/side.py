@@ -74,14 +74,22 @@ class Side:
     is_denoised: bool = False
     matrix: Array | None = None
     """The distances among the points, if a solver already holds them."""
+    counted: Array | None = None
+    """If given, a mask of the space's points. The others are taken to be massless."""
 
     @classmethod
-    def of(cls, space: MetricMeasureSpace, tags: Array | None = None) -> Side:
+    def of(cls, space: MetricMeasureSpace, tags: Array | None = None, counted: Array | None = None) -> Side:
         """Copies whose rows of `tags` differ stay apart. The order does not depend on that of the points."""
-        points, positions, masses = Distinct.of(space.operator, space.weights, massless=False, tags=tags)
+        weights = space.weights if counted is None else counted * space.weights / (counted @ space.weights)
+        points, positions, masses = Distinct.of(space.operator, weights, massless=False, tags=tags)
         if positions.min() < 0:
             positions = np.where(positions < 0, space.operator.nearest(points)[0], positions)
-        return cls(space, points, positions, masses)
+        return cls(space, points, positions, masses, counted=counted)
+
+    @property
+    def has_mass(self) -> Array:
+        """A mask of the space's points that do not merely follow a neighbour."""
+        return (self.space.weights > 0) & (True if self.counted is None else self.counted)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -167,7 +175,7 @@ class Side:
         """Rows of the metric's own point numbers, as positions. A view's missing points become -1."""
         fitted, kept = unviewed(self.space.operator)
         lookup = np.full(len(fitted), -1)
-        lookup[kept] = np.where(self.space.weights > 0, self.positions, -1)
+        lookup[kept] = np.where(self.has_mass, self.positions, -1)
         return lookup[corners]
 
     @cached_property

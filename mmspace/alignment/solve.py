@@ -122,7 +122,7 @@ def _on_spaces(
     if known.partial and known.labels:
         for h, (own, other) in (f, known.labels), (g, known.labels[::-1]):
             h[(own >= 0) & (other[h] >= 0) & (own != other[h])] = -1
-    confidence = np.where((f >= 0) & (x.space.weights > 0), partners.confidence[x.positions], 0)
+    confidence = np.where((f >= 0) & x.has_mass, partners.confidence[x.positions], 0)
     i, j = known.pairs.T
     f[i] = j
     g[j] = i
@@ -139,7 +139,8 @@ def _lifted(matches: sparse.csr_array, x: Side, y: Side, free: Array, pairs: Arr
     Copies of a point share its matches in proportion to their masses.
     """
     n, m = len(x.space), len(y.space)
-    shares = y.space.weights / np.bincount(y.positions, y.space.weights)[y.positions]
+    weights = y.space.weights * y.has_mass
+    shares = weights / np.bincount(y.positions, weights)[y.positions]
     copies = sparse.csr_array((shares, (y.positions, np.arange(m))), (len(y), m))
     chosen = sparse.csr_array((free.astype(float), x.positions, np.arange(n + 1)), (n, len(x)))
     return chosen @ matches @ copies + sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (n, m))

@@ -164,6 +164,7 @@ def kmeans(
     outliers : float or "auto", default 0
         Points to leave out. They get the label -1, add nothing to the cost, and have no centre spent on them. A number
         is a share of the mass, and the farthest points that fit in it are left out, as in trimmed k-means [3]_.
+        Points that tie in distance go or stay together, so on counts the share left out may be much smaller.
         ``"auto"`` leaves out the points, and the groups of under 3% of the mass, that are several times farther from
         the rest than is usual. It takes at least three quarters of the mass to be ordinary.
     n_init : int or "auto", default "auto"

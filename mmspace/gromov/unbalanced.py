@@ -22,7 +22,7 @@ from mmspace.alignment.starts.plans import LargeStarts, Starts
 from mmspace.gromov.costs import dense_linearised_cost, linearised_cost
 from mmspace.gromov.coupling import Coupling, Value, concluded
 from mmspace.gromov.local.descent import Effort, Loss, descend
-from mmspace.gromov.multiscale.pair import LargePair, is_large
+from mmspace.gromov.multiscale.pair import Cells, LargePair, is_large
 from mmspace.gromov.multiscale.refine import Found, Refinement, large_coupling, spread_over_points
 from mmspace.gromov.multiscale.value import value_of
 from mmspace.gromov.wasserstein import (
@@ -35,6 +35,7 @@ from mmspace.gromov.wasserstein import (
 from mmspace.space import SpaceLike, as_space
 from mmspace.transport.entropic import kl, unbalanced_sinkhorn
 from mmspace.transport.exact import Plan
+from mmspace.transport.splitting import any_coupling
 
 _NO_MASS = 1e-30
 """Entries of a coupling that are lighter than this are dropped."""
@@ -44,6 +45,10 @@ _MOST_FOR_MORE_STARTS = 10**4
 """A coupling of up to this many entries gets four anchored starts, and a larger one gets one."""
 _ROUNDING = 1e-14
 """A divergence of the marginals up to this is rounding."""
+_CELL_REACH = 3
+"""An ordinary point lies within so many times the median distance from the centre of its cell."""
+_DROPPED = 0.1
+"""A point that keeps under this share of its mass is an outlier."""
 _ROUGH_TOL = 1e-3
 """The entropic descent from a start stops when a step gains less than this share."""
 
@@ -127,7 +132,8 @@ class _Solver:
             found.extend(map(self.reweighted, plans))
             thinned = p != 2 and found[0].size > _MOST_UNTHINNED
             width = max(min(self.value(found[0]), self.rho) / 10, 1e-12)
-            for start in *plans, *starts.inside(4 if found[0].size <= _MOST_FOR_MORE_STARTS else 1):
+            count = 4 if found[0].size <= _MOST_FOR_MORE_STARTS else 1
+            for start in *plans, *starts.inside(count), *starts.without_outliers(2):
                 blurred, costs, _ = self.entropic(
                     Loss(problem, p).linearised_cost(start), width, _ROUGH_TOL, thinned=thinned
                 )
@@ -173,6 +179,17 @@ def _penalty(matrices: Matrices, penalty: float | None, p: float) -> float:
     )
 
 
+def _kept_shares(own: Cells, ends: Array, masses: Array, p: float, rho: float) -> Array:
+    """The share of each point's mass that a plan between cells keeps. One far from its centre pays for that too."""
+    beyond = np.maximum(own.distances - _CELL_REACH * np.median(own.distances), 0)
+    shares = np.bincount(ends, masses, len(own.masses)) / own.masses
+    return shares[own.labels] * np.exp(-(beyond**p) / rho)
+
+
+def _with_cell_masses(masses: Array, labels: Array, totals: Array) -> Array:
+    return masses * (totals / np.maximum(np.bincount(labels, masses), 1e-300))[labels]
+
+
 def _between_large(
     pair: LargePair, p: float, penalty: float | None, init: Any, effort: Effort, request: Request, bar: Any
 ) -> Coupling:
@@ -186,11 +203,17 @@ def _between_large(
     found = [large_coupling(refinement, starts, p)]
     if not effort.deadline.passed:
         cells = pair.between_cells(Plan.of(solver.best(Starts(coarse), request)[0], 1e-14))
+        anchors = pair.between_centres(cells)
+        kept = [_kept_shares(own, ends, cells.masses, p, rho) for own, ends in zip(pair.cells, cells)]
         a, b = (
-            z.masses * (np.bincount(ends, cells.masses, len(own.masses)) / own.masses)[own.labels]
-            for z, own, ends in zip(pair.sides, pair.cells, cells)
+            _with_cell_masses(z.masses * shares, own.labels, np.bincount(ends, cells.masses, len(own.masses)))
+            for z, own, ends, shares in zip(pair.sides, pair.cells, cells, kept)
         )
-        found.append(refinement.descend(pair.between_centres(cells), spread_over_points(pair, cells, (a, b))))
+        found.append(refinement.descend(anchors, spread_over_points(pair, cells, (a, b))))
+        if min(shares.min() for shares in kept) < _DROPPED:
+            # The cells' shares are noisy. If outliers are all that differs, the rest should keep their own masses.
+            a, b = (z.masses * (shares >= _DROPPED) for z, shares in zip(pair.sides, kept))
+            found.append(refinement.descend(anchors, any_coupling(a / a.sum(), b / b.sum())))
     if starts.given:
         found.append(Found(starts.given, True))
 

@@ -58,6 +58,7 @@ class Diffusion(Learned):
         With k neighbours, a point gives its r-th the weight ``exp(-(d / s)^2) / (r + 2)``, where s is 1.5 times the
         distance to neighbour number ``max(k // 4, 5)``. On a sample of about two dimensions, the factor is 0.8, and
         points in sparse places give less. The two directions are added, and the walk rests half of the time.
+        Neighbours that tie take the lowest rank, and share the last places.
         Copies and replicates count as one point, and a new point is interpolated among its nearest. The default is 20;
         fewer on a small sample, and up to 64 on a large one of low dimension.
     n_clusters : int, optional
@@ -65,8 +66,9 @@ class Diffusion(Learned):
         `n_neighbors`. By default it is read from the gaps in the spectrum.
     masses : array_like of shape (n,), optional
         The measure that the walk runs on, where that is not uniform on the rows. This gives the population distance of
-        that measure (Groisman et al., equation 3.6): whole masses have the effect of so many copies. It needs a
-        `bandwidth` or a `kernel`. A space's own `weights` never reach its metric, so give the masses to both.
+        that measure (Groisman et al., equation 3.6): whole masses have the effect of so many copies. Under the kernel
+        of `n_neighbors`, each edge is weighted by the masses at its ends, over the median one. A space's own `weights`
+        never reach its metric, so give the masses to both.
 
     See Also
     --------
@@ -123,12 +125,10 @@ class Diffusion(Learned):
                 "n_neighbors and n_clusters describe the default kernel; leave out bandwidth and kernel."
             )
         if self.masses is not None:
-            if not self._has_formula:
-                raise ValueError(
-                    "masses needs a bandwidth or a kernel, since a measure has no neighbours to choose one by."
-                )
             masses = as_floats("masses", self.masses)
             as_weights("masses", masses, masses.size)
+            if not (self._has_formula or masses.all()):
+                raise ValueError("masses must be positive, unless there is a bandwidth or a kernel.")
             object.__setattr__(self, "masses", tuple(masses.tolist()))  # So that metrics compare and hash.
 
     @property
@@ -142,6 +142,7 @@ class Diffusion(Learned):
         return super().read(name, data) if self.kernel is None else read_dense(name, data)
 
     def fit(self, points: Array) -> DiffusionOperator:
+        as_weights("masses", self.masses, len(points))
         nodes = Nodes.fit(points, self.base)
         chosen = replace(self, base=nodes.base_metric)
         if self.kernel is not None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from mmspace._runtime.types import TIE, Array
 from mmspace.neighbours.finders import Finder, Table
-from mmspace.neighbours.graphs import bridged, neighbours, own_table
+from mmspace.neighbours.graphs import NEAR_TIE, bridged, neighbours, own_table
 from mmspace.neighbours.survey import Skeleton
 from mmspace.paths.graph import Links, with_edges
 
@@ -51,7 +51,7 @@ class AdaptiveGraph(NamedTuple):
         k = k or _default_neighbours(len(sample), is_curve)
         table = own_table(sample, k + 2)
         horizon = _horizon(sample, table)
-        links = neighbours(sample, sample.members, k + 1, table=table, horizon=horizon)
+        links = neighbours(sample, sample.members, k + 1, table=table, horizon=horizon, tie=NEAR_TIE)
         limits = np.full(len(finder), np.inf)
         is_stray = np.zeros(len(sample), dtype=bool)
         if len(sample) > k + 2:
@@ -67,7 +67,7 @@ class AdaptiveGraph(NamedTuple):
 
     def link(self, new_points: Array) -> Links:
         """Links from new points, cut as those of their nearest member were. A copy of a member has that link alone."""
-        links = neighbours(self.finder, new_points, round(self.k * self.replication))
+        links = neighbours(self.finder, new_points, round(self.k * self.replication), tie=NEAR_TIE)
         first = links.starts[:-1]
         nearest = links.lengths[first]
         limits = np.where(nearest > 0, np.maximum(self.limits[links.targets[first]], nearest), 0)

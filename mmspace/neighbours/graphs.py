@@ -10,6 +10,11 @@ from mmspace._runtime.types import TIE, Array
 from mmspace.neighbours.finders import Finder, Table
 from mmspace.paths.graph import Links, components, undirected, with_edges
 
+NEAR_TIE = 1e-5
+"""In default graphs, neighbours this nearly as far tie, so that counts keep their ties in float32 or in other units."""
+MOST_TIED = 150
+"""Where a whole tie is not needed, it is sought among at least so many neighbours."""
+
 _MOST_LINKS_TO_EXPLAIN = 5_000_000
 """The largest graph that is built to tell the user how many neighbours would connect the sample."""
 _ALWAYS_EXPLAINED = 2500
@@ -34,11 +39,14 @@ def neighbours(
     radius: float = 0.0,
     table: Table | None = None,
     horizon: float = math.inf,
+    *,
+    tie: float = TIE,
+    most: float = math.inf,
 ) -> Links:
     """Links to each query's k nearest members, to all that tie with the last, and to all within `radius`.
 
     `table` holds at least k neighbours of each query, if they have been found already. A tie at `horizon` or beyond
-    that runs past the k nearest is left out whole.
+    that runs past the k nearest is left out whole. Once `most` have been found, the rest of a tie is not sought.
     """
     k = min(k, len(finder))
     pending = np.arange(len(queries))
@@ -50,10 +58,10 @@ def neighbours(
             table = finder.nearest(queries[pending], width)
         distances, positions = table
         width = distances.shape[1]
-        kept = distances <= np.maximum(distances[:, k - 1 : k], radius) * (1 + TIE)
-        unfinished = kept[:, -1] & (width < len(finder))
+        kept = distances <= np.maximum(distances[:, k - 1 : k], radius) * (1 + tie)
+        unfinished = kept[:, -1] & (width < min(len(finder), most))
         saturated = unfinished & (distances[:, -1] >= horizon)
-        kept[saturated] &= distances[saturated] * (1 + TIE) < distances[saturated, -1:]
+        kept[saturated] &= distances[saturated] * (1 + tie) < distances[saturated, -1:]
         unfinished &= ~saturated
         kept[unfinished] = False
         found.append((pending.repeat(kept.sum(axis=1)), positions[kept], distances[kept]))

@@ -71,6 +71,12 @@ class Skeleton(NamedTuple):
         no_edges = Links.counted(np.zeros(n, dtype=np.int64), np.empty(0), np.empty(0))
         return cls(finder, np.arange(n), no_edges, probed.distances[:, 1 : _HANDFUL + 1])
 
+    def counts(self, masses: Array) -> Array:
+        """The mass of each group over the median one's, given the masses of the whole sample."""
+        groups = components(self.inner)[1]
+        totals = np.bincount(groups, masses)[groups[self.kept]]
+        return totals / np.median(totals)
+
     @property
     def dimension(self) -> float:
         """The intrinsic dimension, by Levina and Bickel's estimate; infinite if there is too little to go by."""

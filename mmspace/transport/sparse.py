@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from mmspace._runtime.compile import helper, kernel
 from mmspace._runtime.threads import checkpoint, parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
-from mmspace.transport.exact import Plan
+from mmspace.transport.exact import Plan, wasserstein
 from mmspace.transport.simplex import WHOLE, Tree, first_tree, improve
 
 _GROUPS = (6000, 768), (30_000, 384), (300_000, 192), (np.inf, 128)
@@ -129,6 +129,16 @@ class Clouds(NamedTuple):
         squares = np.concatenate(parallel_map(strip, row_spans(len(plan.rows), self.u.shape[1], 2**20)))
         return squares + self.linear[plan.rows, plan.cols] if len(self.linear) else squares
 
+    def cost(self, plan: Plan) -> float:
+        return float(plan.masses @ self.costs(plan))
+
+    def optimal(self, a: Array, b: Array) -> Plan:
+        """The cheapest coupling of two measures, for clouds that have a `linear` table."""
+        costs = self.u.astype(np.float64) @ (-2 * self.v.T)
+        costs += self.linear
+        costs -= costs.min()
+        return wasserstein(costs, a, b, 1)[1]
+
     def _solved(self, x: _Pieces, x_starts: Array, y: _Pieces, y_starts: Array) -> Plan:
         def batch(s: slice) -> tuple[Array, Array, Array]:
             groups = slice(s.start, s.stop + 1)
@@ -203,9 +213,7 @@ class Clouds(NamedTuple):
                 Plan(*(part[which] for part in plan)) for which in np.split(order, [len(order) - count])
             )
             fresh = self.bisected(worst)
-            worst = (
-                fresh if fresh.masses @ self.costs(fresh) < worst.masses @ costs[order[-count:]] else worst
-            )
+            worst = fresh if self.cost(fresh) < worst.masses @ costs[order[-count:]] else worst
             plan, count = Plan(*map(np.concatenate, zip(kept, self.regrouped(worst, 1, rng)))), count // 3
         stride = len(plan.rows) // self.group
         while (stride := stride // 6) > 1:

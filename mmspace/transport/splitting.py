@@ -54,3 +54,10 @@ def split_plan(
     (x, x_arcs, a), (y, y_arcs, b) = pieces(0), pieces(1)
     i, j, moved = _north_west(a, x_arcs, b, y_arcs)
     return Plan(x[i], y[j], moved)
+
+
+def any_coupling(a: Array, b: Array) -> Plan:
+    """The north-west corner plan between two probability vectors."""
+    rows, cols = np.flatnonzero(a), np.flatnonzero(b)
+    i, j, masses = _north_west(a[rows], np.zeros_like(rows), b[cols], np.zeros_like(cols))
+    return Plan(rows[i], cols[j], masses)

@@ -223,6 +223,38 @@ def test_branches_that_can_be_exchanged_are_doubtful():
     assert confidence[:60].min() > 0.9
 
 
+@pytest.mark.parametrize("partial", [False, True])
+@pytest.mark.parametrize("dim", [16, 100])
+def test_one_pair_a_type_outweighs_opposite_proportions(rng, dim, partial):
+    centres = rng.normal(scale=1.2, size=(5, dim))
+    first, second = np.repeat(range(5), [200, 100, 50, 30, 20]), np.repeat(range(5), [20, 40, 60, 100, 230])
+    pairs = np.searchsorted(first, range(5)), np.searchsorted(second, range(5))
+    x, y = rng.normal(centres[first]), rng.normal(centres[second]) @ random_isometry(dim, rng=rng)
+    assert (mm.align(x, y, np.transpose(pairs), partial=partial).transfer(second) == first).mean() > 0.9
+
+
+def test_a_speck_changes_nothing():
+    rest, bent = creature(), creature(bend=0.7)
+    speck = bent.vertices.max() * (4 + np.eye(3) / 100)
+    faces = np.vstack([bent.faces, len(bent.vertices) + np.arange(3)])
+    a = mm.align(SimpleNamespace(vertices=np.vstack([bent.vertices, speck]), faces=faces), rest)
+    assert (a.f[:-3] == mm.align(bent, rest).f).mean() > 0.95
+    assert not a.confidence[-3:].any()
+
+
+def test_an_induced_subgraph_is_found_with_partial(rng):
+    G, kept = nx.random_regular_graph(6, 400, seed=0), rng.permutation(400)[:340].tolist()
+    found = mm.align(G, G.subgraph(kept), partial=True).to_dict()
+    assert np.mean([found.get(node) == node for node in kept]) > 0.95
+
+
+@pytest.mark.parametrize("n", [10, 31, 100])
+def test_a_path_is_ambiguous_in_any_order(rng, n):
+    assert mm.align(
+        nx.path_graph(n), nx.relabel_nodes(nx.path_graph(rng.permutation(n).tolist()), str)
+    ).is_ambiguous
+
+
 def test_scgem(data_folder):
     x, y, _ = scgem(data_folder)
     assert foscttm(mm.align(x, y).transfer(y), y) < 0.22

@@ -111,6 +111,7 @@ def test_training_keeps_to_known_pairs(mirror, rng):
     assert not m.alignment.is_ambiguous
 
 
+@pytest.mark.slow
 def test_training_keeps_to_labels_whose_shares_differ(rng):
     corners = np.array([[0, 0], [6, 0], [3, 5]])
     first, second = np.repeat(range(3), [250, 100, 50]), np.repeat(range(3), [50, 100, 250])

@@ -148,10 +148,10 @@ def test_every_kind_of_space(kind):
 @pytest.mark.parametrize(
     ("check", "sizes"),
     [
-        (check_gw, [(8, 8), (9, 9), (15, 14), (33, 33), (73, 73), (101, 101), (310, 290), (1300, 1250)]),
-        (check_ugw, [(60, 50), (110, 100), (1300, 1250)]),
-        (check_gh, [(6, 6), (21, 21), (101, 100), (160, 160), (1300, 1250)]),
-        (check_monge, [(8, 4), (65, 65), (230, 230), (1300, 1300)]),
+        (check_gw, [(8, 8), (9, 9), (15, 14), (33, 33), (73, 73), (101, 101), (310, 290)]),
+        (check_ugw, [(60, 50), (110, 100)]),
+        (check_gh, [(6, 6), (21, 21), (101, 100), (160, 160)]),
+        (check_monge, [(8, 4), (65, 65), (230, 230)]),
         (check_matchings, [(4, 4), (101, 90), (270, 300)]),
         (check_clustering, [(29, 2), (300, 2), (1501, 2), (3001, 2)]),
     ],
@@ -162,9 +162,24 @@ def test_both_sides_of_each_size_threshold(check, sizes):
         check(*pair(["graph", "euclidean", "isomap"][k % 3], *size))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("check", "kind", "sizes"),
+    [
+        (check_gw, "euclidean", (1300, 1250)),
+        (check_ugw, "isomap", (1300, 1250)),
+        (check_gh, "euclidean", (1300, 1250)),
+        (check_monge, "graph", (1300, 1300)),
+    ],
+)
+def test_past_the_size_of_matrices(check, kind, sizes):
+    check(*pair(kind, *sizes))
+
+
 @pytest.mark.parametrize(
     "graph", [nx.star_graph(700), nx.random_labeled_tree(1000, seed=0)], ids=["star", "tree"]
 )
+@pytest.mark.slow
 def test_siblings_are_not_merged(graph):
     X = Space.from_graph(graph)
     m = mm.gmmd(X, X, rng=0)

@@ -115,8 +115,8 @@ def test_single_precision_agrees_with_the_cpu(cp, rng):
         (mm.MLP(3, 4), 1, None, False),
         pytest.param("orthogonal", 1, None, False, marks=pytest.mark.slow),
         pytest.param("affine", 2, "mmd", False, marks=pytest.mark.slow),
-        ("linear", 1, "mmd", True),
-        ("affine", 2, "wasserstein", False),
+        pytest.param("linear", 1, "mmd", True, marks=pytest.mark.slow),
+        pytest.param("affine", 2, "wasserstein", False, marks=pytest.mark.slow),
     ],
 )
 def test_replayed_steps_are_those_of_the_cpu(cp, rng, monkeypatch, maps, p, divergence, cycle):

@@ -7,6 +7,7 @@ import numpy as np
 import ot
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import mmspace as mm
@@ -71,6 +72,7 @@ def test_large_copies_are_exact(solver, stretched, rng):
         assert (r.value, r.is_exact) == (pytest.approx(0, abs=1e-9), True)
 
 
+@pytest.mark.slow
 def test_the_fused_cost_settles_a_mirror(rng):
     x, y = mm.datasets.heart(1300, rng), mm.datasets.heart(1250, rng)
     for sign in 1, -1:
@@ -124,3 +126,29 @@ def test_a_time_limit_does_not_lose_the_maps_that_were_given(stretched):
     with pytest.warns(mm.ConvergenceWarning):
         r = mm.gromov_hausdorff(x, y, init=(f, np.argsort(f)), time_limit=0.3)
     assert r.upper <= mm.check_isometry(x, y, f).distortion / 2 * (1 + 1e-9)
+
+
+def _bent_sheet(n, rng):
+    u, v = rng.random((2, n))
+    return np.c_[2 * u**1.5, v * (1 + u), np.sin(3 * u) * v / 2]
+
+
+@pytest.mark.slow
+def test_a_few_far_points_do_not_hide_a_noisy_copy(rng):
+    x = _bent_sheet(1300, rng)
+    x[:3] *= 300
+    y = rng.normal(x, 0.003) @ mm.datasets.random_isometry(3, rng=rng)
+    assert mm.gromov_wasserstein(x, y).value < 1.02 * mm.distortion(x, y, np.arange(1300), p=2)
+
+
+def test_ugw_drops_outliers_that_the_cells_hide(rng):
+    x = _bent_sheet(1300, rng)
+    y = np.vstack([x @ mm.datasets.random_isometry(3, rng=rng), rng.normal(scale=20, size=(65, 3))])
+    # Dropping just the outliers costs 2 penalty (1 - exp(-KL)), with KL = log(1.05).
+    assert mm.unbalanced_gromov_wasserstein(x, y, penalty=0.1).value < 1.05 * (0.2 * (1 - 1 / 1.05)) ** 0.5
+
+
+def test_a_rough_fused_cost_is_solved_exactly(rng):
+    cost = rng.random((1250, 1250))
+    r = mm.fused_gromov_wasserstein(*rng.random((2, 1250, 2)), cost, alpha=0)
+    assert r.value**2 == pytest.approx(cost[linear_sum_assignment(cost)].mean())

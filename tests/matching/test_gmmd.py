@@ -131,6 +131,7 @@ def test_self_distance(X, rng):
 
 @pytest.mark.parametrize("metric", [None, mm.KernelInduced(), "cityblock"])
 @pytest.mark.parametrize("unit", [2.0**-27, 2.0**27])
+@pytest.mark.slow
 def test_units_do_not_change_the_maps(metric, unit, bent):
     x, y = bent
     plain, scaled = (mm.gmmd(Space(c * x, metric), Space(c * y, metric), n_init=1, rng=0) for c in (1, unit))

@@ -129,3 +129,11 @@ def test_sparse_rows_objects_and_matrices(kind, rng):
         Space(x, kind()).distances_to(0.9 * x[:3]),
         atol=1e-8,
     )
+
+
+@pytest.mark.parametrize("metric", [mm.Isomap(), mm.Diffusion()])
+def test_counts_keep_their_ties_in_any_form(rng, metric):
+    x = rng.poisson(1.5, (400, 6))
+    expected = Space(x, metric).normalized().distances()
+    for other in 3 * x[:, ::-1], (x / 10).astype(np.float32), x / 10 + 1000:
+        np.testing.assert_allclose(Space(other, metric).normalized().distances(), expected, atol=1e-3)

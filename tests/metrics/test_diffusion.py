@@ -121,9 +121,12 @@ def test_the_population_distance_of_a_gaussian():
 def test_the_neighbour_kernel_is_as_documented(parts, rng):
     x = rng.normal(size=(1000, 6)) * np.linspace(1, 2, 6) + 100 * rng.integers(parts, size=(1000, 1))
     D, eta = cdist(x, x), np.zeros((1000, 1000))
-    near = np.argsort(D)[:, 1:13]
+    near = np.argsort(D)[:, 1:16]
     d = np.take_along_axis(D, near, axis=1)
-    np.put_along_axis(eta, near, np.exp(-((d / (1.5 * d[:, 4:5])) ** 2)) / np.arange(3, 15), axis=1)
+    tied = np.isclose(d[:, :, None], d[:, None], rtol=1e-5, atol=0)
+    nearer = tied.argmax(axis=2)
+    shares = np.clip((12 - nearer) / tied.sum(axis=2), 0, 1)
+    np.put_along_axis(eta, near, np.exp(-((d / (1.5 * d[:, 4:5])) ** 2)) * shares / (nearer + 3), axis=1)
     eta += eta.T + np.diag((eta + eta.T).sum(axis=1))
     X = Space(x, mm.Diffusion(4, 6, normalization="random_walk", n_neighbors=12))
     assert_allclose(pdist(X.coordinates()), pdist(ref.diffusion(eta, 4, 6, walk=True)), atol=1e-3)
@@ -133,7 +136,8 @@ def test_the_neighbour_kernel_is_as_documented(parts, rng):
 @pytest.mark.parametrize(
     "options",
     [
-        {"masses": [1, 2]},
+        {"masses": [1, 0]},
+        {"masses": [1, 2, 3]},
         {"masses": [1, -2], "bandwidth": 1},
         {"masses": [1, 2, 3], "bandwidth": 1},
         {"n_neighbors": 5, "bandwidth": 1},

@@ -125,6 +125,7 @@ def test_the_cache_hits_until_an_imported_file_changes(install):
     assert python(MEASURE, NUMBA_CACHE_DIR="") == "3.0 0"
 
 
+@pytest.mark.slow
 def test_works_where_no_cache_can_be_written(install, tmp_path):
     # Files stand where the folders would go, which stops even the superuser.
     for folder in [install, *(path for path in install.iterdir() if path.is_dir())]:
@@ -228,6 +229,7 @@ def test_without_the_compiler_or_posix():
     assert python(code, NUMBA_DISABLE_JIT="1") == "3.0"
 
 
+@pytest.mark.slow
 def test_a_failed_write_leaves_no_stale_code(install):
     python(MEASURE, NUMBA_CACHE_DIR="")
     source = install / "kernels" / "squared.py"

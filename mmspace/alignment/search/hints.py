@@ -88,7 +88,9 @@ class Hints:
             return None
         distances = self._landmarks[0]
         cells = [table.argmin(axis=1) for table in distances]
-        shares = np.array([np.bincount(c, s.masses, distances.x.shape[1]) for c, s in zip(cells, self._sides)])
+        shares = np.array(
+            [np.bincount(c, s.masses, distances.x.shape[1]) for c, s in zip(cells, self._sides)]
+        )
         if np.abs(shares[0] - shares[1]).sum() / 2 < _IMBALANCE:
             return None
         # A cell that one side lacks keeps its mass.

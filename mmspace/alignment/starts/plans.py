@@ -18,7 +18,7 @@ from mmspace.alignment.starts.init import Init
 from mmspace.alignment.starts.isomorphism import find_isometry
 from mmspace.alignment.starts.matrices import Matrices, Problem
 from mmspace.alignment.starts.summary import Summary
-from mmspace.alignment.statistics import standardised
+from mmspace.alignment.statistics import FEW, inliers, standardised
 from mmspace.alignment.structures.distances import are_low_dimensional
 from mmspace.kernels.squared import Targets
 from mmspace.metrics.graph import PathLength
@@ -110,6 +110,15 @@ class Starts:
         return [
             _evenly(a.images, a.sources) for a in search_anchors(*self.problem.swapped, count, whole=False)
         ]
+
+    def without_outliers(self, count: int) -> list[Plan]:
+        """Matchings of far-apart points among those that are not far from everything. None, unless some are."""
+        A, a, B, b = self.problem
+        i, j = np.flatnonzero(inliers(A, a)), np.flatnonzero(inliers(B, b))
+        if min(len(i), len(j)) <= FEW or (len(i), len(j)) == self.problem.shape:
+            return []
+        found = search_anchors(A[np.ix_(i, i)], a[i] / a[i].sum(), B[np.ix_(j, j)], b[j] / b[j].sum(), count)
+        return [_evenly(i[anchoring.sources], j[anchoring.images]) for anchoring in found]
 
 
 class LargeStarts:

@@ -144,6 +144,9 @@ class Structure(ABC):
     is_oriented = False
     """Whether it tells left from right, as distances cannot."""
 
+    may_overfit = False
+    """Whether it has enough parameters to give each point a close partner, even between unrelated samples."""
+
     one_to_one = False
     """Whether plans are on all points, and are rounded to a matching. Otherwise `last_step` extends them."""
 

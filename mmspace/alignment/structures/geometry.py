@@ -20,6 +20,8 @@ _SMOOTHING_TIME = 1e-4
 
 _SMOOTHING_STEPS = 1, 4, 16
 """The numbers of steps after which curvature is measured."""
+_SPECK, _ALL_SPECKS = 0.005, 0.05
+"""The share of the area that one speck may have, and that all may have together."""
 _DENSE_UP_TO = 600
 """Up to this many vertices, eigenfunctions come from a dense solver."""
 
@@ -32,6 +34,18 @@ def boundary_length(vertices: Array, triangles: Array) -> float:
     tails, heads = np.divmod(keys[counts == 1], len(vertices))
     area = np.linalg.norm(area_vectors(vertices, triangles), axis=1).sum()
     return float(np.linalg.norm(vertices[tails] - vertices[heads], axis=1).sum() / np.sqrt(area or 1))
+
+
+def outside_specks(vertices: Array, triangles: Array) -> Array:
+    """A mask that leaves out separate parts of tiny area, unless together they are much of the surface."""
+    sides = triangles.ravel(), np.roll(triangles, 1, axis=1).ravel()
+    parts = connected_components(
+        sparse.coo_array((np.ones(triangles.size), sides), (len(vertices),) * 2), False
+    )[1]
+    faces = np.linalg.norm(area_vectors(EuclideanOperator(vertices).coordinates(), triangles), axis=1)
+    areas = np.bincount(parts[triangles[:, 0]], faces, parts.max() + 1)
+    is_speck = areas < _SPECK * areas.sum()
+    return ~is_speck[parts] | (areas[is_speck].sum() > _ALL_SPECKS * areas.sum())
 
 
 def _wound(vertices: Array, triangles: Array, outward: bool) -> Array:

@@ -90,6 +90,7 @@ def _standing_out(side: Side) -> Subset:
 
 
 class Vectors(Structure):
+    may_overfit = True
     sweeps = 1
     last_slack = 0.05
 

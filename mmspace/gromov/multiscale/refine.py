@@ -27,10 +27,16 @@ from mmspace.transport.splitting import split_plan
 _ANCHORS, _FEWEST_ANCHORS, _FEATURE_ENTRIES = 512, 96, 2**25
 """As many anchors as fit in so many entries a side."""
 _RANK, _VARIANCE_KEPT = 48, 0.9999
+_LONGEST = 4
+"""In choosing axes, no point counts as more than so many times as far out as the median one."""
+_PATIENCE = 3
+"""Sampled gradients can go round in circles. A descent ends after so many steps with no new least cost."""
 _LEAST_GAIN = 1e-3
 """The gradient is sampled, so a step that gains a smaller share of the loss is noise."""
 _MOST_IN_EVERY_STEP, _SAMPLED_PAIRS = 200_000, 50_000
 """With more points than the first, the gradient settles on a sample of the pairs, and only one step moves them all."""
+
+_MOST_IN_EXACT_STEP = 4000**2
 
 _RIVAL = 1.15
 """A coarse minimum is refined if its loss is within this factor of the best."""
@@ -77,6 +83,11 @@ class Refinement:
         for table, mean in zip(tables, means):
             table -= mean[:, None]
         sample = np.hstack([table[:, :: -(-table.shape[1] // 1024)] for table in tables]).astype(np.float64)
+        # Points are taken from the median and capped in length, or a few far ones would claim every axis.
+        sample -= np.median(sample, axis=1, keepdims=True)
+        lengths = np.linalg.norm(sample, axis=0)
+        if cap := _LONGEST * np.median(lengths):
+            sample *= cap / np.maximum(lengths, cap)
         variances, axes = np.linalg.eigh(sample @ sample.T)
         rank = min(
             int(np.searchsorted(np.cumsum(variances[::-1]), _VARIANCE_KEPT * variances.sum())) + 1, _RANK
@@ -102,21 +113,30 @@ class Refinement:
     def _steps(self, anchors: Plan, plan: Plan, most: int) -> Found:
         rng = np.random.default_rng(0)
 
-        def step() -> tuple[Plan, float]:
+        def step() -> tuple[Plan, float, float]:
             clouds, offset = self._clouds(self._sample(anchors, self._count))
             better = clouds.improved(plan, rng)
-            before, after = (offset + found.masses @ clouds.costs(found) for found in (plan, better))
-            return better, 1 - after / before if before else 0.0
+            return better, offset + clouds.cost(plan), offset + clouds.cost(better)
 
+        costs = []
         for turn in range(most):
             if not (found := self.effort.deadline.attempt(step, None)):
                 break
-            plan, gain = found
+            plan, before, after = found
             anchors = plan
+            costs.append(after)
             self.bar.update()
-            if turn and gain <= max(self.effort.tol, _LEAST_GAIN) * turn:
+            has_stalled = before - after <= before * max(self.effort.tol, _LEAST_GAIN) * turn
+            if (turn and has_stalled) or turn - np.argmin(costs) >= _PATIENCE:
                 return Found(plan, True)
         return Found(plan, False)
+
+    def exact_step(self, plan: Plan) -> Plan | None:
+        """One more step, solved whole, if there is a small table of fused costs. Groups of pairs assume smooth ones."""
+        if not 0 < self.linear.size <= _MOST_IN_EXACT_STEP:
+            return None
+        clouds = self._clouds(self._sample(plan, self._count))[0]
+        return clouds.optimal(self.pair.x.masses, self.pair.y.masses)
 
 
 def _weighted_rows(z: Large, anchors: Array, weights: Array) -> Array:
@@ -194,4 +214,7 @@ def large_coupling(refinement: Refinement, starts: LargeStarts, p: float) -> Fou
             found.append(refinement.descend(plan, plan if is_coupling else first))
     # The result may be no worse than `init`, which an estimate could not promise.
     exactly = bool(starts.given) and max(len(one.plan.rows) for one in found) <= MOST_EXACT
-    return _least(found, refinement, p, exactly=exactly)
+    best = _least(found, refinement, p, exactly=exactly)
+    if not (other := deadline.attempt(lambda: refinement.exact_step(best.plan), None)):
+        return best
+    return _least([best, best._replace(plan=other)], refinement, p, exactly=exactly)

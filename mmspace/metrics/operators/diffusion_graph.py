@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.numerics.rows import Rows
-from mmspace._runtime.types import TIE, Array
+from mmspace._runtime.types import Array
 from mmspace.kernels.spectrum import graph_eigenpairs
 from mmspace.metrics.operators.diffusion_operator import (
     MOST_AUTOMATIC,
@@ -21,8 +21,9 @@ from mmspace.metrics.operators.diffusion_operator import (
     whole_eigenspaces,
 )
 from mmspace.neighbours.finders import Finder
-from mmspace.neighbours.graphs import own_table
+from mmspace.neighbours.graphs import MOST_TIED, NEAR_TIE, neighbours, own_table
 from mmspace.neighbours.survey import Skeleton
+from mmspace.paths.graph import Links
 
 if TYPE_CHECKING:
     from mmspace.metrics.diffusion import Diffusion
@@ -76,7 +77,10 @@ class GraphDiffusion(DiffusionOperator):
         skeleton = Skeleton.of(finder)
         regime = next(regime for regime in _REGIMES if skeleton.dimension <= regime.dimension)
         k = metric.n_neighbors or _default_neighbours(len(skeleton.kept), regime)
-        weights = _weights(skeleton.finder, k, regime)
+        masses = (
+            None if metric.masses is None else np.bincount(self._nodes.of_point, np.asarray(metric.masses))
+        )
+        weights = _weights(skeleton.finder, k, regime, None if masses is None else skeleton.counts(masses))
         usual = metric.n_clusters + SPARE_COMPONENTS if metric.n_clusters else MOST_AUTOMATIC
         values, vectors = _eigenpairs(weights, usual, is_automatic=not metric.n_clusters)
         t = _default_time(values, metric.n_clusters) if metric.t is None else metric.t
@@ -122,8 +126,8 @@ def _default_neighbours(n: int, regime: _Regime) -> int:
     return max(min(max(math.isqrt(n), NEIGHBOURS), regime.most_neighbours, n // 6), _NEAR_RANK)
 
 
-def _weights(finder: Finder, k: int, regime: _Regime) -> sparse.csr_array:
-    """The lazy walk's kernel on the graph of k neighbours.
+def _weights(finder: Finder, k: int, regime: _Regime, counts: Array | None) -> sparse.csr_array:
+    """The lazy walk's kernel on the graph of k neighbours. Each member stands for its `counts` of points, if given.
 
     In few dimensions the Gaussian parts near neighbours from far ones. In many, their distances hardly differ, and
     their ranks do that.
@@ -131,25 +135,37 @@ def _weights(finder: Finder, k: int, regime: _Regime) -> sparse.csr_array:
     n, k = len(finder), min(k, len(finder) - 1)
     if not k:
         return sparse.csr_array(np.ones((1, 1)))
-    table = own_table(finder, k + 1)
-    distances, targets = table.distances[:, 1:], table.positions[:, 1:]
-    widths = regime.width * distances[:, min(max(k // 4, _NEAR_RANK), k) - 1]
+    table = own_table(finder, k + 2)
+    links = neighbours(finder, finder.members, k + 1, table=table, tie=NEAR_TIE, most=k + MOST_TIED)
+    links = links.where(links.targets != links.owners)
+    owners = links.owners
+    widths = regime.width * table.distances[:, min(max(k // 4, _NEAR_RANK), k)]
     widths = np.maximum(widths, np.finfo(float).tiny)
+    if (
+        counts is not None
+    ):  # A point with more copies than it has neighbours is no stray, however far it lies.
+        widths = np.where(counts > k, np.minimum(widths, np.median(widths)), widths)
     with np.errstate(over="ignore", under="ignore"):
-        values = np.exp(-((distances / widths[:, None]) ** 2)) / (_ranks(distances) + _RANK_OFFSET)
+        values = np.exp(-((links.lengths / widths[owners]) ** 2)) * _by_rank(links, k)
         values[values < _NEGLIGIBLE] = 0
-        values *= np.clip(np.median(widths) / widths, _LEAST_RATIO, 1)[:, None] ** regime.shyness
-    weights = sparse.csr_array((values.ravel(), targets.ravel(), k * np.arange(n + 1)), shape=(n, n))
+        values *= (np.clip(np.median(widths) / widths, _LEAST_RATIO, 1) ** regime.shyness)[owners]
+    weights = sparse.csr_array((values, links.targets.astype(np.int64), links.starts), shape=(n, n))
     weights = weights + weights.T
+    if counts is not None:
+        scale, among_copies = sparse.diags_array(counts), counts * np.maximum(counts - 1, 0) / _RANK_OFFSET
+        weights = scale @ weights @ scale + sparse.diags_array(among_copies)
     weights.eliminate_zeros()
     return sparse.csr_array(weights + sparse.diags_array(weights.sum(axis=1)))
 
 
-def _ranks(distances: Array) -> Array:
-    """The rank of each entry in its sorted row, from 1. Entries that tie share the lowest."""
-    fresh = np.ones(distances.shape, dtype=bool)
-    fresh[:, 1:] = distances[:, 1:] > distances[:, :-1] * (1 + TIE)
-    return np.maximum.accumulate(fresh * np.arange(1, distances.shape[1] + 1), axis=1)
+def _by_rank(links: Links, k: int) -> Array:
+    """The weight for each link's rank in its row. Links that tie take the lowest, and share the last places."""
+    places, firsts = np.arange(len(links.lengths)), links.starts[links.owners]
+    fresh = places == firsts
+    fresh[1:] |= links.lengths[1:] > links.lengths[:-1] * (1 + NEAR_TIE)
+    ties = np.cumsum(fresh) - 1
+    nearer = places[fresh][ties] - firsts
+    return np.clip((k - nearer) / np.bincount(ties)[ties], 0, 1) / (nearer + 1 + _RANK_OFFSET)
 
 
 def _eigenpairs(weights: sparse.csr_array, count: int, *, is_automatic: bool) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ def bent(rng):
     return x, np.c_[y, 0.1 * y[:, 0] ** 2][:90]
 
 
-@pytest.mark.parametrize("shape", ["heart", "near-even L", "biplane"])
+@pytest.mark.parametrize("shape", ["heart", "near-even L", pytest.param("biplane", marks=pytest.mark.slow)])
 def test_true_map_between_independent_samples(shape):
     _, error, distortion = trial(*SHAPES[shape], seed=1)
     assert error < 0.03

@@ -97,9 +97,9 @@ def test_steps_follow_the_gradient(rng, p, divergence, cycle):
     [
         (2, "mmd", False),
         (2, "wasserstein", False),
-        (1, "witness", False),
+        pytest.param(1, "witness", False, marks=pytest.mark.slow),
         (1, "witness", True),
-        (1, total_variation, False),
+        pytest.param(1, total_variation, False, marks=pytest.mark.slow),
     ],
 )
 def test_learned_maps_find_a_rotation(rng, p, divergence, cycle):

@@ -1,8 +1,26 @@
 """Results that depend on one immutable object alone."""
 
 import functools
+import threading
+import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
+
+_LOCKS: weakref.WeakValueDictionary[tuple[int, str | None], Any] = weakref.WeakValueDictionary()
+"""A lock for each property that is being computed. They are kept apart so that their owners can be pickled."""
+_GUARD = threading.Lock()
+
+
+class shared_property[T](functools.cached_property[T]):
+    """A cached property that is computed once, even if several threads ask for it at the same time."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            with _GUARD:
+                lock = _LOCKS.setdefault((id(instance), self.attrname), threading.RLock())
+            with lock:
+                return super().__get__(instance, owner)
 
 
 def remembered[F: Callable[..., Any]](function: F) -> F:

@@ -29,6 +29,8 @@ _HELD_OUT = 4
 """Where a fitted map could make up twins, they are sought for one point in so many, which the fit leaves out."""
 _FITTED_LEAD = 3
 """The lead that those must show. Made-up twins still reach about 1.7, and real ones over 4."""
+_DECISIVE = 0.2
+"""Evened masses are believed if they leave under this share of the misfit. The cells of single points are noisy."""
 
 _MOST_WIDE_NODES = 5000
 """Up to this many nodes a side, even spread-out graphs are compared by adjacency."""
@@ -49,6 +51,10 @@ class Outcome:
     structure: Structure
     hints: Hints
     candidates: list[Candidate]
+
+    @property
+    def misfit(self) -> float:
+        return self.candidates[0].misfit
 
     def plan(self, k: int) -> Plan:
         """Candidate k, between points of the two spaces."""
@@ -91,10 +97,6 @@ def _searched(structure: Structure, known: Known) -> Outcome:
     return Outcome(structure, hints, Search(structure, hints).run())
 
 
-def _better(*outcomes: Outcome) -> Outcome:
-    return min(outcomes, key=lambda outcome: outcome.candidates[0].misfit)
-
-
 def _if_twins(outcome: Outcome) -> Outcome | None:
     """The outcome, if it gives the points partners of their own."""
     structure, best = outcome.structure, outcome.candidates[0]
@@ -130,7 +132,8 @@ def _by_points(x: Side, y: Side, known: Known) -> Outcome:
         """If types come in other proportions, the masses pull against the hints, so they are also evened out."""
         found = by_distances(x, y, is_low=is_low)
         sides = found.hints.rebalanced()
-        return _better(found, by_distances(*sides, is_low=is_low)) if sides else found
+        evened = sides and by_distances(*sides, is_low=is_low)
+        return evened if evened and evened.misfit < _DECISIVE * found.misfit else found
 
     size = min(len(x), len(y))
     if are_low_dimensional(x, y):
@@ -166,7 +169,7 @@ def _by_edges(x: Side, y: Side, known: Known) -> Outcome:
         # Edges cannot guide a plan that crowds onto the hubs, as a loose one does when most nodes have partners.
         strict = Graphs(x, y)
         strict.mass_penalty = np.inf
-        found = _better(_searched(strict, known), found)
+        found = min(_searched(strict, known), found, key=lambda outcome: outcome.misfit)
         structure.mass_penalty = found.structure.mass_penalty
     alike = any(graph.is_weighted or graph.is_regular for graph in structure.graphs)
     if not (alike or min(len(x), len(y)) <= _SMALL or _is_spread_out(x)):

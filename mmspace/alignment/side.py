@@ -1,13 +1,13 @@
 """One space as the search sees it: its distinct points that have mass, and what is known about them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import stratified_sample
 from mmspace._runtime.numerics.ties import TIE
 from mmspace._runtime.types import Array
@@ -94,11 +94,11 @@ class Side:
     def __len__(self) -> int:
         return len(self.points)
 
-    @cached_property
+    @shared_property
     def everyone(self) -> Subset:
         return Subset(np.arange(len(self)), self.masses)
 
-    @cached_property
+    @shared_property
     def _operator(self) -> Operator:
         if self.coordinates is not None:
             return EuclideanOperator(self.coordinates[self.positions])
@@ -115,7 +115,7 @@ class Side:
             return self._operator.matrix_of(self.points[rows])
         return self._operator.block(self.points[rows], self.points[cols])
 
-    @cached_property
+    @shared_property
     def vectors(self) -> Array | None:
         """The points' coordinates, if the distance follows from their inner products."""
         if self.coordinates is not None or not (
@@ -178,7 +178,7 @@ class Side:
         lookup[kept] = np.where(self.has_mass, self.positions, -1)
         return lookup[corners]
 
-    @cached_property
+    @shared_property
     def edges(self) -> sparse.csr_array | None:
         """The symmetric matrix of edge lengths, if the space is a graph whose points still hold its edges."""
         if not isinstance(metric := self.space.metric, PathLength):
@@ -196,7 +196,7 @@ class Side:
             (graph.lengths, graph.targets.astype(np.int32), graph.starts), (len(self),) * 2
         )
 
-    @cached_property
+    @shared_property
     def triangles(self) -> Array | None:
         """The faces, if the space is a surface in 3-D whose points still hold them."""
         if not isinstance(metric := self.space.metric, MeshLength) or self.space.points.shape[1] != 3:
@@ -205,7 +205,7 @@ class Side:
         triangles = triangles[((triangles >= 0) & (triangles != np.roll(triangles, 1, axis=1))).all(axis=1)]
         return triangles if len(triangles) >= len(self) else None
 
-    @cached_property
+    @shared_property
     def landmarks(self) -> Array:
         """Each point's distances to a few far-apart ones. Isometric spaces choose corresponding points."""
         everyone = self.everyone.points
@@ -219,7 +219,7 @@ class Side:
             start = ((self.vectors - self.vectors.mean(axis=0)) ** 2).sum(axis=1).argmax()
         return np.ascontiguousarray(farthest_points(row, int(start), _POLES)[1].T)
 
-    @cached_property
+    @shared_property
     def order(self) -> Array:
         """The points in the order of a k-d tree's leaves, so that a run of them is a compact cell."""
         return KDTree(self.landmarks, leafsize=2).indices

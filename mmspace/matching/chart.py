@@ -1,13 +1,12 @@
 """The coordinates in which maps are trained: centred, of unit size, and one row a distinct point."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mmspace._runtime.gpu.device import on_device, place, to_host
-from mmspace._runtime.memo import remembered
+from mmspace._runtime.memo import remembered, shared_property
 from mmspace._runtime.numerics.rows import Rows, find_rows, merge_copies, representatives
 from mmspace._runtime.threads import row_spans
 from mmspace._runtime.types import Array
@@ -121,7 +120,7 @@ class Chart:
         operator = self.space.operator
         return operator.unit.convert(self.embedding.coordinates.copy()) if self.embedding else operator.points
 
-    @cached_property
+    @shared_property
     def coordinates(self) -> Array:
         """The chart's coordinates of all the points, of shape (n, d)."""
         return self.standardized(self.raw)
@@ -130,14 +129,14 @@ class Chart:
         """The chart's coordinates for raw ones, in double precision and on the same device."""
         return (raw - place(self.centre, on_device(raw))) / self.unit
 
-    @cached_property
+    @shared_property
     def support(self) -> tuple[Array, Array]:
         """The indices and masses of the distinct points that have mass, in an order of their own."""
         massive = np.flatnonzero(self.space.weights)
         merged = merge_copies(self.coordinates[massive])  # Only copies share their coordinates.
         return massive[merged.first], merged.total(self.space.weights[massive])
 
-    @cached_property
+    @shared_property
     def _nearest(self) -> Nearest:
         return Nearest(self.coordinates[self.support[0]])
 
@@ -199,7 +198,7 @@ class Chart:
         kernel, factor, _ = ambient_of(self.space.operator) or Ambient(None, 1.0)
         return kernel, factor * (1.0 if kernel else self.unit)
 
-    @cached_property
+    @shared_property
     def mean_distance(self) -> float:
         """The mean distance between two independent points. For a large space it is estimated."""
         indices, weights = self.support

@@ -1,10 +1,10 @@
 """The Euclidean metric."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Items, Merged, Rows, merge_copies
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.types import TIE, Array
@@ -58,7 +58,7 @@ class EuclideanOperator(Operator):
         """Points in the operator's unit."""
         return halved(points.copy(), self.unit.exponent)
 
-    @cached_property
+    @shared_property
     def _everything(self) -> Targets:
         return Targets(self._scaled)
 

@@ -3,11 +3,12 @@
 import numbers
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Merged
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.reading.checks import check_number, check_rng
@@ -165,7 +166,7 @@ class LatticeOperator(Operator):
             sites[rows] = nearest
         return sites
 
-    @cached_property
+    @shared_property
     def _region(self) -> _Region:
         return _Region(self._sites, self._environment, self._spacing)
 

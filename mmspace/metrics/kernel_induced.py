@@ -1,10 +1,10 @@
 """The metric that a kernel induces."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Items, Merged, Rows, merge_copies
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
@@ -94,7 +94,7 @@ class KernelOperator(Operator):
         self.kernel = kernel
         self.resolved = KernelInduced(kernel)
 
-    @cached_property
+    @shared_property
     def _scale(self) -> float:
         return float(np.abs(self.kernel.gap(self.points[:1], self.points)).max())
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import find_rows
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.reading.checks import check_integer, check_number
@@ -198,7 +198,7 @@ class _OnGrid(PathOperator):
         unit = Unit(manifold.volume(columns)) ** -self._power
         super().__init__(points, graph, np.arange(len(points)), unit, self._link)
 
-    @cached_property
+    @shared_property
     def _trees(self) -> list[tuple[KDTree, int, int]]:
         """Neighbours come from the sample and from the grid apart, so that a dense sample cannot hide the grid."""
         period = getattr(self._metric.manifold, "period", None)

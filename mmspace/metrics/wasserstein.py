@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Items, Rows, joined
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.progress import progress_bar
@@ -160,11 +160,11 @@ class WassersteinOperator(Operator):
         self._kept = np.zeros((len(self),) * 2) if 32 * len(self) ** 2 <= settings.memory_budget else None
         self._own_costs: dict[bytes, float] = {}
 
-    @cached_property
+    @shared_property
     def ground_matrix(self) -> Array:
         return np.ascontiguousarray(whole_matrix(self.ground), dtype=np.float64)
 
-    @cached_property
+    @shared_property
     def _packed(self) -> Measures:
         return packed(self.measures)
 

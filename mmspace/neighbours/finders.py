@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.threads import parallel_map, row_spans, spans
 from mmspace._runtime.types import Array
@@ -124,7 +124,7 @@ class TreeFinder(Finder):
     def among(self, members: Array) -> TreeFinder:
         return TreeFinder(self.measure, members, self.locate)
 
-    @cached_property
+    @shared_property
     def _tree(self) -> KDTree:
         return KDTree(self.locate(self.members))
 

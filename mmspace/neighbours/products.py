@@ -1,11 +1,11 @@
 """The finder for Euclidean points in many dimensions."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import squareform
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.progress import progress_bar
 from mmspace._runtime.threads import checkpoint, parallel_map, serial_blas, spans
 from mmspace._runtime.types import TIE, Array
@@ -45,11 +45,11 @@ class ProductFinder(BlockFinder):
     def _n_tiles(self) -> int:
         return -(-len(self) // TILE)
 
-    @cached_property
+    @shared_property
     def _landmarks(self) -> Array:
         return self.locate(self.members[:: max(TILE // 2, len(self) // _MOST_LANDMARKS)])
 
-    @cached_property
+    @shared_property
     def _order(self) -> Array:
         """The members by their nearest landmark, with those in single-linkage order, so that few tiles mix clusters."""
         from scipy.cluster.hierarchy import leaves_list, linkage  # It is slow to import, and seldom needed.
@@ -65,7 +65,7 @@ class ProductFinder(BlockFinder):
         cells = np.concatenate(parallel_map(nearest, spans(len(self), TILE)))
         return np.argsort(ranks[cells], kind="stable")
 
-    @cached_property
+    @shared_property
     def _centre(self) -> Array:
         """The origin of the lifted points. Bounds are tight near it, so a far point must not move it."""
         return np.median(self._landmarks, axis=0)

@@ -3,10 +3,10 @@
 import math
 import queue
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.settings import reserve, settings
 from mmspace._runtime.threads import parallel_map, spans
 from mmspace._runtime.types import Array
@@ -22,7 +22,7 @@ class Paths:
     def __init__(self, graph: Links) -> None:
         self.graph = graph
 
-    @cached_property
+    @shared_property
     def hierarchy(self) -> Hierarchy:
         return eliminate(self.graph)
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmspace as mm
 from mmspace._runtime.machine import usable_memory
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.ties import first_least
 from mmspace._runtime.threads import parallel_map, serial_blas
 from mmspace.transport.exact import wasserstein
@@ -237,3 +239,17 @@ def test_a_failed_write_leaves_no_stale_code(install):
     full = "import numba.core.caching as c\ndef fail(*_): raise OSError(28, 'full')\n"
     full += "c.IndexDataCacheFile._save_data = fail\n"
     assert [python(code, NUMBA_CACHE_DIR="") for code in (full + MEASURE, MEASURE)] == ["6.0 0"] * 2
+
+
+def test_threads_share_one_computation_of_a_property():
+    calls = []
+
+    class Slow:
+        @shared_property
+        def value(self):
+            calls.append(time.sleep(0.05))
+            return len(calls)
+
+    owner = Slow()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: owner.value, range(4))) == [1] * 4

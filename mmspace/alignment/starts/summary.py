@@ -1,10 +1,8 @@
 """What the solvers ask of one matrix of distances. It is found once, however many others the space is compared with."""
 
-from functools import cached_property
-
 import numpy as np
 
-from mmspace._runtime.memo import remembered
+from mmspace._runtime.memo import remembered, shared_property
 from mmspace._runtime.types import Array
 from mmspace.alignment.search.anchors import Anchors, profiles
 from mmspace.alignment.statistics import doubly_centred, is_low_dimensional, principal_axes, quantiles
@@ -22,37 +20,37 @@ class Summary:
     def __len__(self) -> int:
         return len(self.masses)
 
-    @cached_property
+    @shared_property
     def eccentricities(self) -> Array:
         """Each point's mean distance."""
         return self.distances @ self.masses
 
-    @cached_property
+    @shared_property
     def signature(self) -> float:
         """A number that isometric spaces share."""
         return float(self.masses @ self.eccentricities**2)
 
-    @cached_property
+    @shared_property
     def laws(self) -> Array:
         """Quantiles of each point's distances, one row a point."""
         return quantiles(self.distances, self.masses, _QUANTILES)
 
-    @cached_property
+    @shared_property
     def axes(self) -> Array:
         """The points on the three longest axes, weighted as they weigh in the gradient of the loss."""
         lengths, axes = principal_axes(self.distances, self.masses)
         return axes * np.sqrt(lengths[0])
 
-    @cached_property
+    @shared_property
     def spectrum(self) -> Array:
         """The eigenvalues of the doubly centred distances, in increasing order."""
         return np.linalg.eigvalsh(doubly_centred(self.distances, self.masses))
 
-    @cached_property
+    @shared_property
     def profiles(self) -> Array:
         return profiles(self.distances, self.masses)
 
-    @cached_property
+    @shared_property
     def is_low_dimensional(self) -> bool:
         return is_low_dimensional(self.distances[:: -(-len(self) // 64)], self.masses)
 

@@ -144,6 +144,7 @@ def sites_of(operator: Operator, weights: Array, *, quick_matrix: bool = False) 
     wanted = n <= MATRIX_UP_TO or (quick_matrix and isinstance(form, Ambient))
     if wanted and _BYTES_A_PAIR * n * n <= settings.memory_budget:
         return MatrixSites.of(operator, weights)
+    operator.block(operator.indices[:1], operator.indices[:1])  # A lazy metric is solved now, on all threads.
     if isinstance(form, Table):
         return MatrixSites(operator.indices, operator.indices, weights, form.matrix)
     return GraphSites(form, weights) if isinstance(form, GraphForm) else RowSites(operator, weights)

@@ -1,6 +1,5 @@
 """The k-median problem as a table: what each *client*, a site with mass, pays if a given site is its centre."""
 
-import functools
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.compile import formula, kernel
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.settings import reserve
 from mmspace._runtime.threads import parallel_map, row_spans
 from mmspace._runtime.types import TIE, Array
@@ -154,7 +154,7 @@ class MatrixCosts(Costs):
         counts, members, costs = strips[0] if len(strips) == 1 else map(np.concatenate, zip(*strips))
         return Shortlists(np.append(0, np.cumsum(counts)), members, costs)
 
-    @functools.cached_property
+    @shared_property
     def grain(self) -> float:
         """A common divisor of all the costs, or 0. There is one where distances are whole and weights are equal."""
         sites = np.arange(len(self))

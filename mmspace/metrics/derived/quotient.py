@@ -1,10 +1,10 @@
 """The quotient metric: the shortest chain of steps, when a move within a class is free."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Rows
 from mmspace._runtime.reading.inputs import frozen
 from mmspace._runtime.settings import reserve
@@ -79,7 +79,7 @@ class QuotientOperator(Operator):
             to_hub = distances_to_set(base, base.indices, members)
         return np.minimum.reduceat(to_hub[self._members], self._starts)
 
-    @cached_property
+    @shared_property
     def _from_hubs(self) -> Array:
         """The quotient's distances from each hub to every class."""
         hubs, others = self._hubs, np.flatnonzero(~self._is_hub)

@@ -4,11 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Rows, find_rows
 from mmspace._runtime.numerics.ties import first_least
 from mmspace._runtime.numerics.units import Unit
@@ -58,7 +59,7 @@ class DiffusionOperator(Operator, ABC):
     @abstractmethod
     def _solve(self) -> Solution: ...
 
-    @cached_property
+    @shared_property
     def _solution(self) -> Solution:
         return self._solve()
 

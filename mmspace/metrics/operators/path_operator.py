@@ -1,10 +1,10 @@
 """The operator of every metric that is a shortest-path distance."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Merged, joined, sorted_order
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.threads import parallel_map, row_spans
@@ -64,7 +64,7 @@ class PathOperator(Operator):
     def matrix_of(self, kept: Array) -> Array:
         return self._powered(self.paths.matrix(self.nodes[kept]))
 
-    @cached_property
+    @shared_property
     def _point_at(self) -> Array:
         """The first point at each node, or -1."""
         found = np.full(self.paths.graph.size, -1)

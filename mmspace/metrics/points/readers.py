@@ -4,12 +4,12 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Items, Rows
 from mmspace._runtime.reading.inputs import (
     LARGEST_EXACT_INTEGER,
@@ -94,7 +94,7 @@ class Indices(Reader):
 
     are_vectors = False
 
-    @cached_property
+    @shared_property
     def _positions(self) -> dict[Any, int]:
         return {label: i for i, label in enumerate(self.labels or ())}
 

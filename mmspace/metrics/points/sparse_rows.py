@@ -3,13 +3,13 @@
 A sum over the columns of ``|x - y| ** p`` is the two rows' own sums, corrected where both have an entry.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mmspace._runtime.compile import formula, helper, kernel
+from mmspace._runtime.memo import shared_property
 from mmspace._runtime.numerics.rows import Items, Merged, merge_copies
 from mmspace._runtime.numerics.units import Unit
 from mmspace._runtime.threads import parallel_map, row_spans
@@ -96,7 +96,7 @@ class SparseOperator(Operator):
         sizes = (abs(rows) if self._name == "cityblock" else rows.power(2)).sum(axis=1)
         return _Compressed.of(rows), _Compressed.of(rows.tocsc()), sizes
 
-    @cached_property
+    @shared_property
     def _everything(self) -> tuple[_Compressed, _Compressed, Array]:
         return self._indexed(self._rows)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from mmspace._runtime.types import TIE, Array
 from mmspace.neighbours.finders import Finder, Table
-from mmspace.neighbours.graphs import NEAR_TIE, bridged, neighbours, own_table
+from mmspace.neighbours.graphs import NEAR_TIE, SPARE_FOR_TIES, bridged, neighbours, own_table
 from mmspace.neighbours.survey import Skeleton
 from mmspace.paths.graph import Links, with_edges
 
@@ -49,7 +49,7 @@ class AdaptiveGraph(NamedTuple):
         sample, kept = skeleton.finder, skeleton.kept
         is_curve = skeleton.dimension < _CURVE
         k = k or _default_neighbours(len(sample), is_curve)
-        table = own_table(sample, k + 2)
+        table = own_table(sample, k + 1 + SPARE_FOR_TIES)
         horizon = _horizon(sample, table)
         links = neighbours(sample, sample.members, k + 1, table=table, horizon=horizon, tie=NEAR_TIE)
         limits = np.full(len(finder), np.inf)

@@ -12,6 +12,8 @@ from mmspace.paths.graph import Links, components, undirected, with_edges
 
 NEAR_TIE = 1e-5
 """In default graphs, neighbours this nearly as far tie, so that counts keep their ties in float32 or in other units."""
+SPARE_FOR_TIES = 2
+"""With so many more neighbours in hand, a near tie by chance seldom calls for a second search."""
 MOST_TIED = 150
 """Where a whole tie is not needed, it is sought among at least so many neighbours."""
 

@@ -29,7 +29,7 @@ _ANCHORS, _FEWEST_ANCHORS, _FEATURE_ENTRIES = 512, 96, 2**25
 _RANK, _VARIANCE_KEPT = 48, 0.9999
 _LONGEST = 4
 """In choosing axes, no point counts as more than so many times as far out as the median one."""
-_PATIENCE = 3
+_PATIENCE = 10
 """Sampled gradients can go round in circles. A descent ends after so many steps with no new least cost."""
 _LEAST_GAIN = 1e-3
 """The gradient is sampled, so a step that gains a smaller share of the loss is noise."""

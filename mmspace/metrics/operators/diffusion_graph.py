@@ -21,7 +21,7 @@ from mmspace.metrics.operators.diffusion_operator import (
     whole_eigenspaces,
 )
 from mmspace.neighbours.finders import Finder
-from mmspace.neighbours.graphs import MOST_TIED, NEAR_TIE, neighbours, own_table
+from mmspace.neighbours.graphs import MOST_TIED, NEAR_TIE, SPARE_FOR_TIES, neighbours, own_table
 from mmspace.neighbours.survey import Skeleton
 from mmspace.paths.graph import Links
 
@@ -135,7 +135,7 @@ def _weights(finder: Finder, k: int, regime: _Regime, counts: Array | None) -> s
     n, k = len(finder), min(k, len(finder) - 1)
     if not k:
         return sparse.csr_array(np.ones((1, 1)))
-    table = own_table(finder, k + 2)
+    table = own_table(finder, k + 1 + SPARE_FOR_TIES)
     links = neighbours(finder, finder.members, k + 1, table=table, tie=NEAR_TIE, most=k + MOST_TIED)
     links = links.where(links.targets != links.owners)
     owners = links.owners

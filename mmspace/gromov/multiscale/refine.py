@@ -8,6 +8,7 @@ a step is a transport between two clouds.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from mmspace._runtime.numerics.rows import stratified_sample
 from mmspace._runtime.proofs import GAP
@@ -84,14 +85,13 @@ class Refinement:
             table -= mean[:, None]
         sample = np.hstack([table[:, :: -(-table.shape[1] // 1024)] for table in tables]).astype(np.float64)
         # Points are taken from the median and capped in length, or a few far ones would claim every axis.
-        sample -= np.median(sample, axis=1, keepdims=True)
+        sample -= np.median(sample[:, :: -(-sample.shape[1] // 128)], axis=1, keepdims=True)
         lengths = np.linalg.norm(sample, axis=0)
         if cap := _LONGEST * np.median(lengths):
             sample *= cap / np.maximum(lengths, cap)
-        variances, axes = np.linalg.eigh(sample @ sample.T)
-        rank = min(
-            int(np.searchsorted(np.cumsum(variances[::-1]), _VARIANCE_KEPT * variances.sum())) + 1, _RANK
-        )
+        moments = sample @ sample.T
+        variances, axes = eigh(moments, subset_by_index=(max(len(moments) - _RANK, 0), len(moments) - 1))
+        rank = int(np.searchsorted(np.cumsum(variances[::-1]), _VARIANCE_KEPT * moments.trace())) + 1
         u, v = (threaded_product(table.T, axes[:, : -rank - 1 : -1].astype(np.float32)) for table in tables)
         return Clouds(u, v, self.linear), float(((means[0] - means[1]) ** 2).sum())
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import ot
+from scipy import sparse
 from scipy.spatial import Delaunay
 from scipy.spatial.distance import cdist
 
@@ -17,10 +18,6 @@ def unlike_pair(name, n):
     """Independent samples of a shape, and of the shape wrapped round a cylinder."""
     rng, sample = np.random.default_rng(2), SHAPES[name][0]
     return sample(n, rng), rolled(sample(n, rng))
-
-
-def loss(A, B, T):
-    return T.sum(1) @ A**2 @ T.sum(1) + T.sum(0) @ B**2 @ T.sum(0) - 2 * np.vdot(A @ T @ B, T)
 
 
 def beside_pot(names=("letter F", "tripod")):
@@ -64,27 +61,47 @@ def million():
     _stretched([("tripod", 10**6)])
 
 
-def approximate_peers(n=6000):
-    """POT's methods return the whole n x n coupling, which sets their limit. Losses are exact."""
-    x, y, _ = stretched_copy("tripod", n)
-    A, B = cdist(x, x), cdist(y, y)
-    mm.gromov_wasserstein(x[:1300], y[:1300])
-    header(f"a stretched copy, {n} points", "s", "loss")
-    seconds, r = timed(lambda: mm.gromov_wasserstein(x, y))
-    row("ours", seconds, r.value**2)
-    for name, peer in {
-        "POT, quantized to 300 parts": lambda: ot.gromov.quantized_fused_gromov_wasserstein_samples(
-            x, y, 300, 300, random_state=0
-        )[2],
-        "POT, of rank 20": lambda: np.linalg.multi_dot(
-            [
-                (f := ot.gromov.lowrank_gromov_wasserstein_samples(x, y, rank=20, numItermax=100))[0] / f[2],
-                f[1].T,
-            ]
-        ),
-    }.items():
-        seconds, T = timed(peer)
-        row(name, seconds, loss(A, B, T))
+def _by_quantizing(x, y):
+    plan = ot.gromov.quantized_fused_gromov_wasserstein_samples(x, y, 300, 300, random_state=0)[2]
+
+    def draw(size, rng):
+        entries = sparse.coo_array(plan)
+        chosen = rng.choice(entries.nnz, size, p=entries.data / entries.data.sum())
+        return entries.row[chosen], entries.col[chosen]
+
+    return draw
+
+
+def _by_low_rank(x, y):
+    *factors, masses = ot.gromov.lowrank_gromov_wasserstein_samples(x, y, rank=20, numItermax=100)
+
+    def draw(size, rng):
+        counts = rng.multinomial(size, masses / masses.sum())
+        return [
+            np.concatenate([rng.choice(len(c), count, p=c / c.sum()) for c, count in zip(factor.T, counts)])
+            for factor in factors
+        ]
+
+    return draw
+
+
+def approximate_peers():
+    """The quantized method fills n x n tables, which sets its limit. The peers' losses are from 1e6 pairs of pairs."""
+    mm.gromov_wasserstein(*stretched_copy("tripod", 1300)[:2])
+    header("a stretched tripod", "points", "ours, s", "POT, s", "our loss", "POT's")
+    for name, peer, sizes in (
+        ("quantized to 300 parts", _by_quantizing, (6000, 20_000)),
+        ("of rank 20", _by_low_rank, (6000, 100_000)),
+    ):
+        for n in sizes:
+            x, y, _ = stretched_copy("tripod", n)
+            ours, r = timed(lambda: mm.gromov_wasserstein(x, y))
+            theirs, draw = timed(lambda: peer(x, y))
+            rng = np.random.default_rng(0)
+            i, j = draw(10**6, rng)
+            other = rng.permutation(len(i))
+            gaps = np.linalg.norm(x[i] - x[i[other]], axis=1) - np.linalg.norm(y[j] - y[j[other]], axis=1)
+            row(name, n, ours, theirs, r.value**2, (gaps**2).mean())
 
 
 def hausdorff():

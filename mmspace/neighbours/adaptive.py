@@ -29,8 +29,8 @@ _GAP_ODDS = 9.0
 """A gap is real if a random sample has one so wide with a probability of about ``exp(-_GAP_ODDS)``."""
 _RANDOM_SCATTER = 0.4
 """Just under the median of ``|log(r / mean(r))|`` on a random curve, for the distance r to the second neighbour."""
-_HORIZON_ROWS = 16
-"""The largest distance of a bounded metric is sought from this many members."""
+_HORIZON_SAMPLE = 16, 2048
+"""The largest distance of a bounded metric is sought between about so many members and so many."""
 
 
 class AdaptiveGraph(NamedTuple):
@@ -90,8 +90,8 @@ def _horizon(finder: Finder, table: Table) -> float:
     """The largest distance from a few members; or infinity, if no two members are nearer."""
     if len(finder) <= table.distances.shape[1]:
         return math.inf
-    few = finder.members[:: -(-len(finder) // _HORIZON_ROWS)]
-    largest = float(finder.measure(few, finder.members).max()) * (1 - TIE)
+    rows, cols = (finder.members[:: -(-len(finder) // size)] for size in _HORIZON_SAMPLE)
+    largest = float(finder.measure(rows, cols).max()) * (1 - TIE)
     return largest if table.distances[:, 1].min() < largest else math.inf
 
 

@@ -90,8 +90,8 @@ def approximate_peers():
     mm.gromov_wasserstein(*stretched_copy("tripod", 1300)[:2])
     header("a stretched tripod", "points", "ours, s", "POT, s", "our loss", "POT's")
     for name, peer, sizes in (
-        ("quantized to 300 parts", _by_quantizing, (6000, 20_000)),
-        ("of rank 20", _by_low_rank, (6000, 100_000)),
+        ("quantized to 300 parts", _by_quantizing, (6000, 25_000)),
+        ("of rank 20", _by_low_rank, (6000, 40_000)),
     ):
         for n in sizes:
             x, y, _ = stretched_copy("tripod", n)

@@ -154,3 +154,10 @@ def test_a_block_of_zeros_keeps_to_itself():
     labels = np.repeat(range(3), 500)
     x = np.random.default_rng(2).normal(100 * np.eye(3, 5)[labels]) * (labels > 0)[:, None]
     assert adjusted_rand_score(labels, FrechetKMeans(3, random_state=0).fit_predict(x)) == 1
+
+
+def test_weights_of_any_range_leave_blobs_whole(rng):
+    labels = np.repeat(range(3), 100)
+    x, weights = rng.normal(30 * np.eye(3, 6)[labels]), np.where(np.arange(300) % 5, 1e-200, 1)
+    found = FrechetKMeans(3, random_state=0).fit(x, sample_weight=weights).labels_
+    assert adjusted_rand_score(labels, found) == 1

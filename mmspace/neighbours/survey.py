@@ -20,6 +20,9 @@ _MOST_REPLICATES = 64
 _FEWEST_GROUPS = 16
 """Fewer tight groups than this are the sample's clusters, and no replicates."""
 
+_MOST_COUNT = 1e6
+"""No group counts for more than so many typical ones, or less than its inverse, so that products stay in range."""
+
 _EVIDENT_JUMP = 3.0
 """If three quarters of the points have a jump this large in the distances to their neighbours, they are replicated."""
 _CERTAIN_JUMP, _CERTAIN_SIZE = 20.0, 5
@@ -75,7 +78,8 @@ class Skeleton(NamedTuple):
         """The mass of each group over the median one's, given the masses of the whole sample."""
         groups = components(self.inner)[1]
         totals = np.bincount(groups, masses)[groups[self.kept]]
-        return totals / np.median(totals)
+        typical = np.median(totals)
+        return np.clip(totals, typical / _MOST_COUNT, typical * _MOST_COUNT) / typical
 
     @property
     def dimension(self) -> float:

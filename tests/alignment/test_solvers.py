@@ -18,7 +18,8 @@ def loss(A, B, T):
     return T.sum(1) @ A**2 @ T.sum(1) + T.sum(0) @ B**2 @ T.sum(0) - 2 * np.vdot(A @ T @ B, T)
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
 def test_gmmd_sends_half_of_the_digits_to_their_own(seed):
     x, digit = load_digits(return_X_y=True)
     i, j = np.array_split(np.random.default_rng(seed).permutation(len(x)), 2)
